@@ -1,0 +1,38 @@
+cmake_minimum_required(VERSION 3.22)
+project(utrace VERSION 0.1.0 DESCRIPTION "Function tracer for running programs" LANGUAGES C CXX)
+
+option(UTRACE_TESTS "Build the unit tests" ON)
+option(UTRACE_WERROR "Treat compiler warnings as errors" OFF)
+# Most of a file's compile time goes to library headers, which a unity build reads once a batch.
+set(CMAKE_UNITY_BUILD ON CACHE BOOL "Compile sources in batches")
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 12 CACHE STRING "Sources in a batch")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_CXX_FLAGS_RELEASE "-O2")
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers
+                    $<$<BOOL:${UTRACE_WERROR}>:-Werror>)
+
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+
+# One library a folder, from all the sources below it.
+function(utrace_layer name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+  add_library(utrace_${name} STATIC ${sources})
+endfunction()
+
+foreach(folder src/base symbolizer bpf src/trace src/capture src/analysis src/views src/cli)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+    add_subdirectory(${folder})
+  endif()
+endforeach()
+
+if(UTRACE_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,2 @@
+utrace_layer(analysis)
+target_link_libraries(utrace_analysis PUBLIC utrace_trace)

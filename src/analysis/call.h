@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstdint>
+
+#include "base/result.h"
+#include "trace/catalog.h"
+#include "trace/value.h"
+
+namespace utrace::analysis {
+
+enum class CallEnd : std::uint8_t {
+  returned,
+  tail_call,  // it jumped to code that is not followed, whose time and result are left out
+  unwound,    // an exception, a panic, longjmp or its thread's exit passed through it
+  open,       // still running when the trace ended; also any call in on_begin
+  lost,       // its exit was not seen
+};
+
+struct Call {
+  std::uint64_t id = 0;         // from 1, in order of entry
+  std::uint64_t parent_id = 0;  // 0 for an outermost call
+  // Calls nest within a stack: a thread's own, a fiber's or a goroutine's. Ids are not reused, and
+  // a stack with no open call may be gone, so a sink should drop its state then.
+  std::uint64_t stack = 0;
+  std::uint64_t goroutine = 0;  // 0 outside Go
+  trace::ThreadId thread;       // at entry
+  trace::FunctionId function = 0;
+  trace::FunctionId caller = trace::kNoFunction;  // the parent's function
+  std::uint32_t depth = 0;
+  bool recursive = false;  // an open call of the same function encloses it
+  bool error = false;
+  CallEnd end = CallEnd::open;
+  std::uint64_t start_ns = 0;
+  std::uint64_t end_ns = 0;       // for an open or lost call: when it was given up
+  std::uint64_t children_ns = 0;  // the timed calls directly within it
+  std::uint64_t call_site = 0;    // the return address
+  trace::CapturedValues values;
+
+  bool timed() const { return end != CallEnd::open && end != CallEnd::lost; }
+  std::uint64_t duration_ns() const { return end_ns - start_ns; }
+  std::uint64_t self_ns() const { return duration_ns() - children_ns; }
+};
+
+// A view, or a filter ahead of one. Every call that begins also ends, before its parent does and
+// before `finish`. A sink looks names up in the Catalog that it was made with.
+class CallSink {
+ public:
+  virtual ~CallSink() = default;
+  virtual void on_begin(const Call& call) = 0;
+  virtual void on_end(const Call& call) = 0;
+  // Every event but entries and exits, after the catalog has it and the calls that it ends.
+  virtual void on_event(const trace::Event&) {}
+  // See EventSink.
+  virtual bool done() const { return false; }
+  virtual Result<> finish() = 0;
+};
+
+}  // namespace utrace::analysis

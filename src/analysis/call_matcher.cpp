@@ -1,0 +1,1 @@
+#include "analysis/call_matcher.h"

@@ -1,0 +1,56 @@
+#pragma once
+
+// The part of the command line that names a live target and what to probe in it.
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/result.h"
+#include "trace/source.h"
+
+namespace CLI {
+class App;
+}
+
+namespace utrace::cli {
+
+// What the chosen view needs from a live source.
+struct SourceNeeds {
+  bool call_sites = false;    // describe each return address
+  bool source_lines = false;  // each function's file and line
+  bool results = true;        // return values, also for `error`
+  bool arguments = false;
+  bool owns_stdout = false;    // JSON or an export goes there: a command's own goes to stderr
+  bool owns_terminal = false;  // an interactive view: a command gets no terminal
+};
+
+// Owns -p, -F, -N, --match, -L, --module, --debug-file, -d, -m, -f, --exit-probes, --max-overhead
+// and the like. While its source runs, SIGINT, SIGTERM and SIGHUP end it cleanly.
+class LiveOptions {
+ public:
+  LiveOptions();
+  ~LiveOptions();
+  void add_to(CLI::App& app);
+
+  // Whether an option named a running target.
+  bool has_target() const;
+  // For filtering a recording.
+  const std::vector<std::string>& include() const;
+  const std::vector<std::string>& exclude() const;
+  const std::string& match() const;
+
+  // `command` is what followed `--`, or empty.
+  Result<std::unique_ptr<trace::EventSource>> open(const std::vector<std::string>& command,
+                                                   const SourceNeeds& needs) const;
+  // The views `list` and `doctor`, which write to `output_fd`. `file` is `list`'s operand or empty.
+  Result<> list(const std::string& file, const std::vector<std::string>& command, bool json,
+                int output_fd) const;
+  Result<> doctor(bool json, int output_fd) const;
+
+ private:
+  struct Values;
+  std::unique_ptr<Values> values_;
+};
+
+}  // namespace utrace::cli

@@ -1,0 +1,40 @@
+#include "trace/catalog.h"
+
+#include "base/overloaded.h"
+
+namespace utrace::trace {
+
+void Catalog::apply(const Event& event) {
+  std::visit(Overloaded{
+                 [&](const Header& header) { header_ = header; },
+                 [&](const ModuleInfo& module) { modules_.push_back(module); },
+                 [&](const FunctionInfo& function) {
+                   functions_.push_back(function);
+                   sampled_.push_back(false);
+                 },
+                 [&](const CallSiteInfo& site) {
+                   call_sites_[{site.pid, site.address}] = site;
+                 },
+                 [&](const ThreadName& named) { thread_names_[named.thread.tid] = named.name; },
+                 [&](const Skipped& skipped) { skipped_.push_back(skipped); },
+                 [&](const Coverage& coverage) {
+                   if (coverage.state != Coverage::State::paused) return;
+                   for (const FunctionId id : coverage.functions) sampled_[id] = true;
+                 },
+                 [&](const Tick& tick) { last_tick_ = tick; },
+                 [](const auto&) {},
+             },
+             event);
+}
+
+const CallSiteInfo* Catalog::call_site(std::uint32_t pid, std::uint64_t address) const {
+  const auto found = call_sites_.find({pid, address});
+  return found == call_sites_.end() ? nullptr : &found->second;
+}
+
+std::string_view Catalog::thread_name(std::uint32_t tid) const {
+  const auto found = thread_names_.find(tid);
+  return found == thread_names_.end() ? std::string_view() : found->second;
+}
+
+}  // namespace utrace::trace

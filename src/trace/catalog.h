@@ -1,0 +1,45 @@
+#pragma once
+
+#include <map>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "trace/event.h"
+
+namespace utrace::trace {
+
+// What a source has said about its run so far: the tables that calls refer to, and what the
+// result lacks. A reference into it lasts until the next event.
+class Catalog {
+ public:
+  void apply(const Event& event);
+
+  const Header& header() const { return header_; }
+  const std::vector<ModuleInfo>& modules() const { return modules_; }
+  const std::vector<FunctionInfo>& functions() const { return functions_; }
+  const FunctionInfo& function(FunctionId id) const { return functions_[id]; }
+  const std::vector<Skipped>& skipped() const { return skipped_; }
+  const Tick& last_tick() const { return last_tick_; }
+
+  // Whether the budget ever paused it, so that its counts are lower bounds.
+  bool sampled(FunctionId id) const { return sampled_[id]; }
+  // Null where the source did not describe it.
+  const CallSiteInfo* call_site(std::uint32_t pid, std::uint64_t address) const;
+  // Empty where unknown, and once the thread is forgotten.
+  std::string_view thread_name(std::uint32_t tid) const;
+  // Keeps memory flat over many short-lived threads.
+  void forget_thread(std::uint32_t tid) { thread_names_.erase(tid); }
+
+ private:
+  Header header_;
+  std::vector<ModuleInfo> modules_;
+  std::vector<FunctionInfo> functions_;
+  std::vector<bool> sampled_;
+  std::vector<Skipped> skipped_;
+  std::map<std::pair<std::uint32_t, std::uint64_t>, CallSiteInfo> call_sites_;
+  std::unordered_map<std::uint32_t, std::string> thread_names_;
+  Tick last_tick_;
+};
+
+}  // namespace utrace::trace

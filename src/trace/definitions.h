@@ -1,0 +1,137 @@
+#pragma once
+
+// Events that describe a run's functions, threads and files. Each comes before its first use.
+//
+// `fields` lists a record's members for the recording format. A new member goes at the end, with
+// a default that is right for recordings made without it.
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "base/value_layout.h"
+
+namespace utrace::trace {
+
+using FunctionId = std::uint32_t;  // dense, from 0, in order of definition
+using ModuleId = std::uint32_t;    // likewise
+inline constexpr FunctionId kNoFunction = ~FunctionId{0};
+
+// Ids as utrace's own PID namespace sees them.
+struct ThreadId {
+  std::uint32_t pid = 0;
+  std::uint32_t tid = 0;
+
+  bool operator==(const ThreadId&) const = default;
+  template <class Visit>
+  void fields(Visit&& visit) {
+    visit(pid, tid);
+  }
+};
+
+// Always a source's first event. Every later time counts from `start_ns`.
+struct Header {
+  std::string clock = "monotonic";
+  std::uint64_t start_ns = 0;
+  std::uint64_t wall_time_ns = 0;  // the same moment, since 1970
+  std::vector<std::string> command;
+  std::vector<std::uint32_t> pids;
+  std::string host;
+  std::string kernel;
+  std::string utrace_version;
+
+  template <class Visit>
+  void fields(Visit&& visit) {
+    visit(clock, start_ns, wall_time_ns, command, pids, host, kernel, utrace_version);
+  }
+};
+
+struct ModuleInfo {
+  ModuleId id = 0;
+  std::string path;
+  std::string build_id;  // hex; empty where the file has none
+
+  template <class Visit>
+  void fields(Visit&& visit) {
+    visit(id, path, build_id);
+  }
+};
+
+enum class FunctionKind : std::uint8_t {
+  plain,
+  poll,  // the body of a Rust async function: a call is one poll
+  system_call,
+  kernel,
+};
+
+struct FunctionInfo {
+  FunctionId id = 0;
+  std::string name;
+  std::string symbol;
+  std::vector<std::string> aliases;
+  ModuleId module = 0;
+  std::uint64_t address = 0;  // in the module's own address space
+  std::string file;           // empty where unknown
+  std::uint32_t line = 0;
+  FunctionKind kind = FunctionKind::plain;
+  bool undercounted = false;                // it was also inlined in places that are not probed
+  bool loops_to_entry = false;              // its entry probe fires again on each round of a loop
+  std::vector<std::uint64_t> tail_callees;  // addresses that it reaches by jumps alone, sorted
+  std::uint32_t inner_cost_ns = 0;          // what its probes add to its own duration
+  std::uint32_t total_cost_ns = 0;          // what they add to its callers'
+  ValueLayouts values;
+
+  template <class Visit>
+  void fields(Visit&& visit) {
+    visit(id, name, symbol, aliases, module, address, file, line, kind, undercounted,
+          loops_to_entry, tail_callees, inner_cost_ns, total_cost_ns, values);
+  }
+};
+
+// What is at a return address. Only sources that were asked for call sites give these.
+struct CallSiteInfo {
+  std::uint32_t pid = 0;
+  std::uint64_t address = 0;
+  std::string function;  // the module's name where no symbol covers it
+  std::uint64_t offset = 0;
+  std::string file;
+  std::uint32_t line = 0;
+
+  template <class Visit>
+  void fields(Visit&& visit) {
+    visit(pid, address, function, offset, file, line);
+  }
+};
+
+struct ThreadName {
+  ThreadId thread;
+  std::string name;
+
+  template <class Visit>
+  void fields(Visit&& visit) {
+    visit(thread, name);
+  }
+};
+
+// A function that was asked for and is not traced.
+struct Skipped {
+  std::string name;
+  std::string reason;
+
+  template <class Visit>
+  void fields(Visit&& visit) {
+    visit(name, reason);
+  }
+};
+
+// Something that the user should know about the result, for standard error.
+struct Note {
+  std::string text;
+
+  template <class Visit>
+  void fields(Visit&& visit) {
+    visit(text);
+  }
+};
+
+}  // namespace utrace::trace

@@ -1,0 +1,40 @@
+#pragma once
+
+#include "base/result.h"
+#include "trace/event.h"
+
+namespace utrace::trace {
+
+class EventSink {
+ public:
+  virtual ~EventSink() = default;
+  virtual void on_event(const Event& event) = 0;
+  // True once more events are of no use: the user quit, enough were seen, or output failed.
+  virtual bool done() const { return false; }
+  // Called once by whoever ran the source, after the last event.
+  virtual Result<> finish() = 0;
+};
+
+// Changes what a live source probes. Call it from the sink's own callbacks.
+class ProbeControl {
+ public:
+  virtual ~ProbeControl() = default;
+  // Both give how many functions changed.
+  virtual Result<std::size_t> probe_callees(FunctionId caller) = 0;
+  virtual Result<std::size_t> unprobe_callees(FunctionId caller) = 0;
+};
+
+// A running process or a recording.
+class EventSource {
+ public:
+  virtual ~EventSource() = default;
+  // Feeds `sink` on the calling thread until either is done: a Header first, a Tick last. A source
+  // that fails to start has given no event.
+  virtual Result<> run(EventSink& sink) = 0;
+  // Null for a recording.
+  virtual ProbeControl* control() { return nullptr; }
+  // The status of a command that the source started, as a shell gives it; else 0.
+  virtual int exit_status() const { return 0; }
+};
+
+}  // namespace utrace::trace

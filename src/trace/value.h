@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "base/bytes.h"
+#include "trace/definitions.h"
+
+namespace utrace::trace {
+
+// What the probes copied for one call.
+struct CapturedValues {
+  ByteBuffer at_entry;
+  ByteBuffer at_exit;
+  std::uint64_t result_register = 0;
+};
+
+struct Value {
+  enum class Kind : std::uint8_t {
+    untyped,  // no type is known: `text` is the raw register, shown only under -R
+    nothing,  // void
+    unknown,  // the type is known and the value is not: `text` is "?"
+    number,   // `json` is a JSON number
+    boolean,  // `json` is true or false
+    text,     // `json` is the content of a JSON string
+  };
+  Kind kind = Kind::untyped;
+  std::string text;     // as its language prints it; safe for a terminal
+  std::string json;     // valid UTF-8
+  std::string variant;  // of an enum, else empty
+};
+
+struct NamedValue {
+  std::string name;
+  Value value;
+};
+
+// These two are for calls that returned.
+Value decode_result(const FunctionInfo& function, const CapturedValues& captured);
+// A signed integer from -4095 to -1, an Err, or a non-nil Go error. Allocates nothing.
+bool result_is_error(const FunctionInfo& function, const CapturedValues& captured);
+
+// Empty where arguments were not captured.
+std::vector<NamedValue> decode_arguments(const FunctionInfo& function,
+                                         const CapturedValues& captured);
+
+}  // namespace utrace::trace

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/bytes.h"
+#include "base/result.h"
+#include "symbolizer/function.h"
+
+namespace utrace::symbolizer {
+
+struct OpenOptions {
+  std::string name;  // the path as its process knows it, where that is not the path opened
+  std::string root;  // that process's root folder, under which debug files are looked for first
+  std::vector<std::string> debug_files;  // more files and folders to look in
+};
+
+struct GoRuntime {
+  std::string version;                       // "go1.19.8"
+  bool register_abi = false;                 // r14 holds the goroutine
+  std::optional<std::uint32_t> goid_offset;  // of the goroutine's number in runtime.g
+};
+
+// An x86-64 ELF executable or shared library, with its debug data. Opening is cheap: symbols and
+// DWARF are read when first needed. Not thread-safe.
+class Binary {
+ public:
+  static Result<Binary> open(const std::string& path, const OpenOptions& options = {});
+  Binary(Binary&&) noexcept;
+  Binary& operator=(Binary&&) noexcept;
+  ~Binary();
+
+  const std::string& name() const;
+  const std::string& build_id() const;  // hex; empty where there is none
+  std::optional<GoRuntime> go_runtime() const;
+  // The dynamic loader that it asks for; empty for a static file.
+  std::string interpreter() const;
+
+  // The file's bytes from `address` to the end of their segment, for as long as the Binary lives;
+  // empty where the file has none there.
+  Bytes bytes_at(VirtualAddress address) const;
+  std::optional<FileOffset> file_offset(VirtualAddress address) const;
+  std::optional<VirtualAddress> address_at(FileOffset offset) const;
+
+  // The symbol's range or else the FDE's that holds `address`. Demangles nothing. Nothing for a
+  // PLT stub, which is no function.
+  std::optional<CodeRange> code_around(VirtualAddress address) const;
+  // The function that holds `address`, in its body or a cold part.
+  std::optional<Function> function_around(VirtualAddress address) const;
+  // The functions defined here under these exact linker names, in any version.
+  std::vector<Function> functions_named(const std::vector<std::string_view>& symbols) const;
+  // What a pointer-sized slot of a GOT will hold: a symbol's name, which another file may supply,
+  // or else an address in this one.
+  struct Slot {
+    std::string symbol;
+    std::optional<VirtualAddress> address;
+  };
+  std::optional<Slot> slot_at(VirtualAddress address) const;
+
+  // From DWARF, or Go's line table.
+  SourceLine declaration(const Function& function) const;
+  SourceLine source_line(VirtualAddress address) const;
+
+  // For the library's own use.
+  struct Parts;
+  Parts& parts() const { return *parts_; }
+
+ private:
+  explicit Binary(std::unique_ptr<Parts> parts);
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace utrace::symbolizer
