@@ -1,0 +1,183 @@
+/* Runs a capture program. Include it after vmlinux.h and bpf_helpers.h. */
+#ifndef UTRACE_VALUES_H
+#define UTRACE_VALUES_H
+
+#include "capture_program.h"
+
+#define REMEMBERED_CELLS (1 << 16)
+#define FIRST_MAPPED_ADDRESS 4096
+
+/* For the verifier: keeps clang from checking one copy of a value and using another. */
+#define PIN(value) asm volatile("" : "+r"(value))
+
+/* A word from a frame's entry, for its exit. Frames can collide here without harm: the word is an
+ * address to copy from, and user space looks the copy up by the address that the entry saw. */
+struct {
+  __uint(type, BPF_MAP_TYPE_ARRAY);
+  __uint(max_entries, REMEMBERED_CELLS);
+  __type(key, __u32);
+  __type(value, __u64);
+} remembered SEC(".maps");
+
+struct thread_struct___tls {
+  unsigned long fsbase;
+} __attribute__((preserve_access_index));
+
+struct task_struct___tls {
+  struct thread_struct___tls thread;
+} __attribute__((preserve_access_index));
+
+/* Frames within a megabyte of one stack get distinct cells. */
+static __always_inline __u64* remembered_cell(__u64 frame_slot) {
+  __u32 stack = (frame_slot >> 20) ^ (bpf_get_current_pid_tgid() >> 32 << 12);
+  __u32 cell = ((frame_slot >> 4) + (stack * 0x9e3779b1u >> 16)) % REMEMBERED_CELLS;
+  return bpf_map_lookup_elem(&remembered, &cell);
+}
+
+static __always_inline __u64 source_value(const struct pt_regs* regs, __u64 frame_slot,
+                                          __u8 source) {
+  __u64 value = 0;
+  /* A load of its own for each: merged, they give "dereference of modified ctx ptr". */
+#define LOAD(number, field)                                                    \
+  case number:                                                                 \
+    asm volatile("%0 = *(u64 *)(%1 + %2)"                                      \
+                 : "=r"(value)                                                 \
+                 : "r"(regs), "i"(__builtin_offsetof(struct pt_regs, field))); \
+    break
+  switch (source) {
+    LOAD(0, ax);
+    LOAD(1, dx);
+    LOAD(2, cx);
+    LOAD(3, bx);
+    LOAD(4, si);
+    LOAD(5, di);
+    LOAD(8, r8);
+    LOAD(9, r9);
+    LOAD(10, r10);
+    LOAD(11, r11);
+    LOAD(CAPTURE_PROBED_ADDRESS, ip);
+    case CAPTURE_STACK_POINTER: return frame_slot;
+    case CAPTURE_THREAD_POINTER:
+      return ((struct task_struct___tls*)bpf_get_current_task_btf())->thread.fsbase;
+    case CAPTURE_REMEMBERED: {
+      const __u64* cell = remembered_cell(frame_slot);
+      return cell ? *cell : 0;
+    }
+  }
+#undef LOAD
+  return value;
+}
+
+/* 0 for CAPTURE_NOWHERE, and for the data of a step that failed. */
+static __always_inline __u64 word_at(const __u8* out, __u64 capacity, __u64 at) {
+  PIN(at);
+  return at <= capacity - sizeof(__u64) ? *(const volatile __u64*)(out + at) : 0;
+}
+
+static __always_inline void add_to_word(__u8* out, __u64 capacity, __u64 at, __u64 bits) {
+  PIN(at);
+  if (at <= capacity - sizeof(__u64)) *(volatile __u64*)(out + at) |= bits;
+}
+
+static __always_inline __u64 low_bits(__u64 word, __u8 bits) {
+  return word & (~0ull >> ((64 - bits) & 63));
+}
+
+/* Gives the number of bytes copied. */
+static __always_inline __u64 copy_within(const volatile struct capture_step* step, __u8* out,
+                                         __u64 capacity, __u64 address, __u64 size,
+                                         const __u32 room) {
+  __u64 at = step->at + CAPTURE_LABEL_SIZE;
+  if (room > capacity) return 0;
+  PIN(at);
+  if (at > capacity - room) return 0;
+  if (step->operation != CAPTURE_STRING)
+    return bpf_probe_read_user(out + at, size, (const void*)address) ? 0 : size;
+  long length = bpf_probe_read_user_str(out + at, size, (const void*)address);
+  return length < 0 ? 0 : length;
+}
+
+static __always_inline __u64 copy_memory(const volatile struct capture_step* step, __u8* out,
+                                         __u64 capacity) {
+  __u64 address = word_at(out, capacity, step->base_at);
+  /* A failed read costs a page fault, so spare the common one. */
+  if (address < FIRST_MAPPED_ADDRESS) return 0;
+  __u64 size = word_at(out, capacity, step->other_at);
+  if (step->operation == CAPTURE_COUNTED) {
+    size *= step->span;
+  } else if (step->operation == CAPTURE_UNTIL) {
+    size -= address;
+  } else {
+    address += low_bits(size, step->bits);
+    size = step->size;
+  }
+  if (size > step->size) size = step->size;
+  address += step->operand;
+  if (address >> CAPTURE_LENGTH_SHIFT) return 0;
+  add_to_word(out, capacity, step->at, address);
+  PIN(size);
+  if (size <= CAPTURE_SMALL_COPY)
+    return copy_within(step, out, capacity, address, size, CAPTURE_SMALL_COPY);
+  if (size <= CAPTURE_MEDIUM_COPY)
+    return copy_within(step, out, capacity, address, size, CAPTURE_MEDIUM_COPY);
+  if (size <= CAPTURE_LARGE_COPY)
+    return copy_within(step, out, capacity, address, size, CAPTURE_LARGE_COPY);
+  return 0;
+}
+
+/* Gives the length for the step's label. */
+static __always_inline __u64 run_step(const struct pt_regs* regs, __u64 frame_slot,
+                                      const volatile struct capture_step* step, __u8* out,
+                                      __u64 capacity) {
+  if (step->needs_at != CAPTURE_NOWHERE &&
+      !(__u8)(word_at(out, capacity, step->needs_at) >> CAPTURE_LENGTH_SHIFT))
+    return 0;
+  if (step->operation == CAPTURE_REGISTER) {
+    __u64 value = source_value(regs, frame_slot, step->source);
+    add_to_word(out, capacity, step->at + CAPTURE_LABEL_SIZE, value);
+    return sizeof(value);
+  }
+  if (step->operation == CAPTURE_REMEMBER) {
+    __u64* cell = remembered_cell(frame_slot);
+    if (cell) *cell = word_at(out, capacity, step->base_at);
+    return 0;
+  }
+  if (step->operation == CAPTURE_TEST)
+    return low_bits(word_at(out, capacity, step->base_at), step->bits) - step->operand <=
+           step->span;
+  return copy_memory(step, out, capacity);
+}
+
+/* This and the next are not inlined, so that no one function's spills earn it a private stack.
+ * Steps are volatile for the same reason: clang reloads their fields rather than spill them. */
+static __noinline int run_and_label(const struct pt_regs* regs, __u64 frame_slot,
+                                    const volatile struct capture_step* step, __u8* out,
+                                    __u64 capacity) {
+  __u64 length = run_step(regs, frame_slot, step, out, capacity);
+  add_to_word(
+      out, capacity, step->at,
+      (__u64)step->tag << CAPTURE_TAG_SHIFT | length << CAPTURE_LENGTH_SHIFT | step->source);
+  return 0;
+}
+
+static __noinline int run_steps(const struct pt_regs* regs, __u64 frame_slot,
+                                const struct capture_program* program, __u8* out, __u64 capacity) {
+#pragma nounroll
+  for (__u32 i = 0; i < CAPTURE_MAX_STEPS; i++) {
+    if (i * CAPTURE_LABEL_SIZE >= capacity || i >= program->step_count) break;
+    run_and_label(regs, frame_slot, &program->steps[i], out, capacity);
+  }
+  return 0;
+}
+
+/* Fills all of `out`, which is aligned to 8 bytes. `frame_slot` is the address that the stack
+ * pointer held at the function's entry. */
+static __always_inline void capture_values(const struct pt_regs* regs, __u64 frame_slot,
+                                           const struct capture_program* program, __u8* out,
+                                           const __u32 capacity) {
+#pragma unroll
+  for (__u32 at = 0; at < capacity; at += sizeof(__u64)) *(volatile __u64*)(out + at) = 0;
+  run_steps(regs, frame_slot, program, out, capacity);
+}
+
+#endif
