@@ -1,0 +1,128 @@
+#include "trace/recording/block_encoder.h"
+
+#include <zstd.h>
+
+#include "trace/recording/field_codec.h"
+
+namespace utrace::trace {
+namespace {
+
+constexpr int kShapeHashBits = 16;
+
+std::size_t hash_of_shape(const Shape& shape) {
+  constexpr std::uint64_t kMix = 0x9e3779b97f4a7c15;
+  const std::uint64_t small = std::uint64_t{shape.thread.tid} << 40 ^
+                              std::uint64_t{shape.captured_size} << 26 ^ shape.function << 2 ^
+                              static_cast<std::uint64_t>(shape.kind);
+  const std::uint64_t frame =
+      (shape.frame.slot ^ shape.frame.goroutine << 20) * kMix ^ shape.frame.return_address;
+  return ((frame * kMix ^ small) * kMix) >> (64 - kShapeHashBits);
+}
+
+std::string little_endian(std::uint32_t number) {
+  return {reinterpret_cast<const char*>(&number), sizeof number};
+}
+
+}  // namespace
+
+std::string recording_preamble() {
+  return std::string(kRecordingMagic) + little_endian(kRecordingVersion);
+}
+
+BlockEncoder::BlockEncoder()
+    : shape_by_hash_(1 << kShapeHashBits), zstd_(ZSTD_createCCtx(), ZSTD_freeCCtx) {
+  ZSTD_CCtx_setParameter(zstd_.get(), ZSTD_c_compressionLevel, 1);
+  ZSTD_CCtx_setParameter(zstd_.get(), ZSTD_c_checksumFlag, 1);
+}
+
+void BlockEncoder::add(const Event& event) {
+  std::visit(
+      [&]<class Kind>(const Kind& record) {
+        if constexpr (std::is_same_v<Kind, Entry>) {
+          add_entry(record);
+        } else if constexpr (std::is_same_v<Kind, Exit>) {
+          add_exit(record);
+        } else {
+          put_varint(columns_.codes, kCodeRecord);
+          put_varint(columns_.records, event.index());
+          FieldWriter(columns_.records).put(record);
+        }
+      },
+      event);
+}
+
+// This and add_exit name every member, so that a new one cannot go unrecorded.
+void BlockEncoder::add_entry(const Entry& entry) {
+  const auto& [time_ns, thread, function, frame, captured] = entry;
+  const auto size = static_cast<std::uint32_t>(captured.size());
+  put_captured(put_shape_and_time({Shape::Kind::entry, function, size, thread, frame}, time_ns),
+               captured);
+}
+
+void BlockEncoder::add_exit(const Exit& exit) {
+  const auto& [time_ns, thread, frame, tail_call, result_register, captured] = exit;
+  const auto kind = tail_call ? Shape::Kind::tail_exit : Shape::Kind::exit;
+  const auto size = static_cast<std::uint32_t>(captured.size());
+  ShapeTable::Row& row = put_shape_and_time({kind, 0, size, thread, frame}, time_ns);
+  put_varint(columns_.values, zigzag(result_register - row.result_register));
+  row.result_register = result_register;
+  put_captured(row, captured);
+}
+
+ShapeTable::Row& BlockEncoder::put_shape_and_time(const Shape& shape, std::uint64_t time_ns) {
+  std::uint16_t& index = shape_by_hash_[hash_of_shape(shape)];
+  if (index < shapes_.size() && shapes_[index].shape == shape) {
+    put_varint(columns_.codes, kCodeFirstShape + index);
+  } else {
+    put_varint(columns_.codes, kCodeNewShape);
+    FieldWriter(columns_.records).put(shapes_.toggle_relative(shape));
+    index = shapes_.size();
+    shapes_.add(shape);
+  }
+  ShapeTable::Row& row = shapes_[index];
+  std::uint64_t& last_ns = shapes_.last_time_ns(row);
+  put_varint(columns_.times, zigzag(time_ns - last_ns));
+  last_ns = time_ns;
+  return row;
+}
+
+void BlockEncoder::put_captured(const ShapeTable::Row& row, Bytes captured) {
+  const std::span<std::uint8_t> last = shapes_.last_captured(row);
+  for (std::size_t at = 0; at < captured.size(); ++at) {
+    columns_.values.push_back(captured[at] ^ last[at]);
+    last[at] = captured[at];
+  }
+}
+
+Result<std::string> BlockEncoder::seal() {
+  ByteBuffer sizes;
+  std::size_t total = 0;
+  for (const ByteBuffer* column : columns_.all()) {
+    put_varint(sizes, column->size());
+    total += column->size();
+  }
+  total += sizes.size();
+  if (total > kMaxBlockBytes / 2) return fail("an event of {} bytes is too large to record", total);
+
+  constexpr std::size_t kRoomForFlushes = 256;
+  std::string block(sizeof(std::uint32_t) + ZSTD_compressBound(total) + kRoomForFlushes, '\0');
+  ZSTD_outBuffer out{block.data(), block.size(), sizeof(std::uint32_t)};
+  const auto pack = [&](const ByteBuffer& part, ZSTD_EndDirective then) {
+    ZSTD_inBuffer in{part.data(), part.size(), 0};
+    return ZSTD_compressStream2(zstd_.get(), &out, &in, then);
+  };
+  ZSTD_CCtx_setPledgedSrcSize(zstd_.get(), total);
+  pack(sizes, ZSTD_e_continue);
+  for (ByteBuffer* column : columns_.all()) {
+    pack(*column, ZSTD_e_flush);  // gives each column its own entropy tables
+    column->clear();
+  }
+  shapes_.clear();
+  if (const std::size_t status = pack({}, ZSTD_e_end); status != 0) {
+    return fail("cannot compress the recording: {}", ZSTD_getErrorName(status));
+  }
+  return little_endian(out.pos - sizeof(std::uint32_t))
+      .append(block, sizeof(std::uint32_t), out.pos - sizeof(std::uint32_t));
+}
+
+}  // namespace utrace::trace

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "base/result.h"
+#include "trace/recording/block_layout.h"
+
+struct ZSTD_CCtx_s;
+
+namespace utrace::trace {
+
+// What a recording holds ahead of its first block.
+std::string recording_preamble();
+
+// Gathers events into blocks. Each block can be read without those before it.
+class BlockEncoder {
+ public:
+  BlockEncoder();
+
+  // Seal the block once it is full.
+  void add(const Event& event);
+  bool empty() const { return columns_.codes.empty(); }
+  bool full() const {
+    return columns_.codes.size() + columns_.times.size() + columns_.values.size() +
+                   columns_.records.size() >=
+               kFullBytes ||
+           shapes_.size() == kMaxShapes;
+  }
+
+  // The block as a file holds it. The next one starts empty.
+  Result<std::string> seal();
+
+ private:
+  static constexpr std::size_t kFullBytes = 512 << 10;
+
+  void add_entry(const Entry& entry);
+  void add_exit(const Exit& exit);
+  ShapeTable::Row& put_shape_and_time(const Shape& shape, std::uint64_t time_ns);
+  void put_captured(const ShapeTable::Row& row, Bytes captured);
+
+  Columns<ByteBuffer> columns_;
+  ShapeTable shapes_;
+  std::vector<std::uint16_t> shape_by_hash_;  // a guess: a shape that is not found is added again
+  std::unique_ptr<ZSTD_CCtx_s, std::size_t (*)(ZSTD_CCtx_s*)> zstd_;
+};
+
+}  // namespace utrace::trace

@@ -1,0 +1,104 @@
+#pragma once
+
+// What the two ends of the recording format share. docs/recording-format.md specifies it.
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "trace/event.h"
+
+namespace utrace::trace {
+
+inline constexpr std::uint32_t kRecordingVersion = 1;
+inline constexpr std::string_view kRecordingMagic = "\x89utrace\n";
+inline constexpr std::string_view kRecordingEnd = "\xff\xff\xff\xff";  // in place of a block's size
+inline constexpr std::size_t kMaxBlockBytes = 16 << 20;                // packed or not
+inline constexpr std::size_t kMaxShapes = 1 << 16;
+
+// Like data is kept together, which zstd packs smaller and faster.
+template <class Column>
+struct Columns {
+  Column codes;    // one for each event
+  Column times;    // of entries and exits
+  Column values;   // their result registers and captured bytes
+  Column records;  // new shapes, and all other events
+
+  std::array<Column*, 4> all() { return {&codes, &times, &values, &records}; }
+};
+
+inline constexpr std::uint64_t kCodeRecord = 0;
+inline constexpr std::uint64_t kCodeNewShape = 1;
+inline constexpr std::uint64_t kCodeFirstShape = 2;
+
+// All of an entry or an exit that comes again when the same call is made again.
+struct Shape {
+  enum class Kind : std::uint8_t { entry, exit, tail_exit };
+  Kind kind = Kind::entry;
+  FunctionId function = 0;
+  std::uint32_t captured_size = 0;
+  ThreadId thread;
+  FrameKey frame;
+
+  bool operator==(const Shape&) const = default;
+  template <class Visit>
+  void fields(Visit&& visit) {
+    visit(kind, function, captured_size, thread.pid, thread.tid, frame.goroutine, frame.slot,
+          frame.return_address);
+  }
+};
+
+// A block's shapes, and the last values of each: the next ones are written as differences.
+class ShapeTable {
+ public:
+  struct Row {
+    Shape shape;
+    std::uint32_t clock = 0;
+    std::uint32_t captured_at = 0;
+    std::uint64_t result_register = 0;
+  };
+
+  std::size_t size() const { return rows_.size(); }
+  Row& operator[](std::size_t index) { return rows_[index]; }
+  // Of the row's thread.
+  std::uint64_t& last_time_ns(const Row& row) { return clocks_[row.clock]; }
+  std::span<std::uint8_t> last_captured(const Row& row) {
+    return {captured_.data() + row.captured_at, row.shape.captured_size};
+  }
+
+  // Takes a new shape's thread and frame to their differences from the last one's, and back.
+  Shape toggle_relative(Shape shape) const {
+    if (rows_.empty()) return shape;
+    const Shape& last = rows_.back().shape;
+    shape.thread.pid ^= last.thread.pid;
+    shape.thread.tid ^= last.thread.tid;
+    shape.frame.goroutine ^= last.frame.goroutine;
+    shape.frame.slot ^= last.frame.slot;
+    shape.frame.return_address ^= last.frame.return_address;
+    return shape;
+  }
+
+  void add(const Shape& shape) {
+    const auto [clock, is_new] = clock_of_thread_.try_emplace(shape.thread.tid, clocks_.size());
+    if (is_new) clocks_.push_back(clocks_.empty() ? 0 : clocks_.back());
+    rows_.push_back({shape, clock->second, static_cast<std::uint32_t>(captured_.size())});
+    captured_.resize(captured_.size() + shape.captured_size);
+  }
+
+  void clear() {
+    rows_.clear();
+    clocks_.clear();
+    clock_of_thread_.clear();
+    captured_.clear();
+  }
+
+ private:
+  std::vector<Row> rows_;
+  std::vector<std::uint64_t> clocks_;
+  std::unordered_map<std::uint32_t, std::uint32_t> clock_of_thread_;
+  ByteBuffer captured_;
+};
+
+}  // namespace utrace::trace

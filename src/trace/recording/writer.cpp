@@ -1,0 +1,53 @@
+#include "trace/recording/writer.h"
+
+#include "base/units.h"
+
+namespace utrace::trace {
+namespace {
+
+// The most that is lost when the recorder is killed.
+constexpr std::uint64_t kFlushIntervalNs = 250 * kMillisecond;
+
+}  // namespace
+
+void RecordingWriter::on_event(const Event& event) {
+  if (!status_) return;
+  encoder_.add(event);
+  const auto* tick = std::get_if<Tick>(&event);
+  const bool due = tick != nullptr && tick->time_ns >= next_flush_ns_;
+  if (due) next_flush_ns_ = tick->time_ns + kFlushIntervalNs;
+  if (due || encoder_.full()) flush();
+}
+
+void RecordingWriter::add_block(std::string_view block) {
+  flush();
+  write(block);
+}
+
+Result<> RecordingWriter::finish() {
+  flush();
+  if (bytes_written_ > 0) write(kRecordingEnd);
+  if (!status_ && bytes_written_ > 0) {
+    return fail("{}; the recording holds what came before", status_.error().message);
+  }
+  return status_;
+}
+
+void RecordingWriter::flush() {
+  if (!status_ || encoder_.empty()) return;
+  if (const Result<std::string> block = encoder_.seal()) {
+    write(*block);
+  } else {
+    status_ = Failure(block.error());
+  }
+}
+
+void RecordingWriter::write(std::string_view bytes) {
+  const std::string preamble = bytes_written_ == 0 ? recording_preamble() : "";
+  if (status_) status_ = file_.write(preamble);
+  if (status_) status_ = file_.write(bytes);
+  if (status_) status_ = file_.commit();
+  if (status_) bytes_written_ += preamble.size() + bytes.size();
+}
+
+}  // namespace utrace::trace

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "base/staged_file.h"
+#include "trace/recording/block_encoder.h"
+#include "trace/source.h"
+
+namespace utrace::trace {
+
+// Writes events to a recording. The file takes its name with its first block, so a source that
+// fails to start leaves an earlier recording as it was.
+class RecordingWriter final : public EventSink {
+ public:
+  explicit RecordingWriter(StagedFile file) : file_(std::move(file)) {}
+
+  void on_event(const Event& event) override;
+  // Adds a block that a BlockEncoder sealed.
+  void add_block(std::string_view block);
+  bool done() const override { return !status_; }
+  Result<> finish() override;
+
+  std::uint64_t bytes_written() const { return bytes_written_; }
+
+ private:
+  void flush();
+  void write(std::string_view bytes);
+
+  StagedFile file_;
+  BlockEncoder encoder_;
+  Result<> status_;
+  std::uint64_t bytes_written_ = 0;
+  std::uint64_t next_flush_ns_ = 0;
+};
+
+}  // namespace utrace::trace
