@@ -28,6 +28,7 @@ struct Call {
   trace::FunctionId caller = trace::kNoFunction;  // the parent's function
   std::uint32_t depth = 0;
   bool recursive = false;  // an open call of the same function encloses it
+  bool inherited = false;  // a forked child's copy of its parent's call, timed from the fork
   bool error = false;
   CallEnd end = CallEnd::open;
   std::uint64_t start_ns = 0;

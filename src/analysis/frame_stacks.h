@@ -1,0 +1,82 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory_resource>
+#include <optional>
+#include <unordered_map>
+#include <vector>
+
+#include "analysis/call.h"
+
+namespace utrace::analysis {
+
+struct Frame {
+  Call call;
+  std::uint64_t slot = 0;
+  std::uint64_t enclosing_functions = 0;  // a bit a function, its own too: spares most searches
+  std::uint32_t tail_calls = 0;           // how many frames below it share its slot
+  bool abandoned = false;                 // its exit probes went off
+};
+
+// The open calls on one machine stack, outermost first.
+struct FrameStack {
+  std::uint64_t id = 0;
+  trace::ThreadId thread;  // the last to run it; tid 0 while it is suspended
+  std::uint64_t goroutine = 0;
+  std::optional<std::uint64_t> resume_slot;  // set while it is suspended
+  bool resumes_exactly = false;
+  std::vector<Frame> frames;
+};
+
+// Knows which stack an event happened on. Nothing in an event names a stack outside Go, so this
+// goes by the open frames' slots and by the switches that were probed.
+class FrameStacks {
+ public:
+  // The stack that a new frame at `frame` belongs to. It may still hold dead frames from there on.
+  FrameStack& for_entry(trace::ThreadId thread, const trace::FrameKey& frame);
+  // The stack that has a frame open at exactly that slot; for a goroutine, its stack.
+  FrameStack* for_exit(trace::ThreadId thread, const trace::FrameKey& frame);
+  // The stack that `move` lands on, if calls are open there.
+  FrameStack* after_move(const trace::StackMove& move);
+
+  // Frames come and go through these, which keep the index of slots.
+  Frame& push(FrameStack& stack, std::uint64_t slot);
+  void pop(FrameStack& stack);
+  // Frees `stack` if it has no frames and is no thread's only one.
+  void release_if_empty(FrameStack& stack);
+
+  // The one that the thread runs comes last.
+  std::vector<FrameStack*> of_thread(std::uint32_t tid) const;
+  // In order of creation.
+  std::vector<FrameStack*> all();
+  // After the thread's frames were closed.
+  void forget_thread(std::uint32_t tid);
+
+ private:
+  using Key = std::pair<std::uint32_t, std::uint64_t>;  // a process, and a slot or a goroutine
+  struct KeyHash {
+    std::size_t operator()(const Key& key) const { return key.second / 8 + key.first * 0x9e3779b1; }
+  };
+
+  FrameStack& create(trace::ThreadId thread);
+  FrameStack* goroutine_stack(std::uint32_t pid, std::uint64_t goroutine);
+  FrameStack& run_on(trace::ThreadId thread, FrameStack& stack);
+  void detach(FrameStack& stack);
+  void suspend(FrameStack& stack, std::uint64_t slot, bool exactly);
+  FrameStack* suspended_near(std::uint32_t pid, std::uint64_t slot);
+  std::vector<FrameStack*>& running(std::uint32_t tid);
+
+  std::pmr::unsynchronized_pool_resource pool_;
+  std::pmr::map<std::uint64_t, FrameStack> stacks_{&pool_};
+  std::pmr::unordered_map<Key, FrameStack*, KeyHash> slots_{&pool_};
+  std::pmr::unordered_map<Key, FrameStack*, KeyHash> goroutines_{&pool_};
+  std::pmr::multimap<Key, FrameStack*> suspended_{&pool_};
+  // The stacks that each thread may be on: more than one while a signal handler has its own.
+  std::unordered_map<std::uint32_t, std::vector<FrameStack*>> threads_;
+  std::uint32_t last_tid_ = 0;
+  std::vector<FrameStack*>* last_running_ = nullptr;
+  std::uint64_t next_id_ = 1;
+};
+
+}  // namespace utrace::analysis
