@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+
+#include "analysis/call.h"
+
+namespace utrace::analysis {
+
+// How many calls there were, and how they ended.
+struct CallCounts {
+  std::uint64_t calls = 0;  // all of them, the untimed ones too
+  std::uint64_t errors = 0;
+  std::uint64_t unwound = 0;
+  std::uint64_t open = 0;
+  std::uint64_t lost = 0;
+
+  void add(const Call& call) {
+    ++calls;
+    errors += call.error;
+    unwound += call.end == CallEnd::unwound;
+    open += call.end == CallEnd::open;
+    lost += call.end == CallEnd::lost;
+  }
+  void add(const CallCounts& other) {
+    calls += other.calls;
+    errors += other.errors;
+    unwound += other.unwound;
+    open += other.open;
+    lost += other.lost;
+  }
+  std::uint64_t timed() const { return calls - open - lost; }
+};
+
+}  // namespace utrace::analysis

@@ -1,0 +1,29 @@
+#include "analysis/profile.h"
+
+#include <algorithm>
+
+namespace utrace::analysis {
+
+void RecursionLedger::enter(const Call& call) {
+  std::vector<std::uint64_t>& levels = counted_ns_[{call.stack, call.function}];
+  if (levels.empty()) levels.push_back(0);  // for the outermost call
+  levels.push_back(0);
+}
+
+std::uint64_t RecursionLedger::leave(const Call& call) {
+  const std::uint64_t duration_ns = call.timed() ? call.duration_ns() : 0;
+  const auto found = counted_ns_.find({call.stack, call.function});
+  if (found == counted_ns_.end()) return duration_ns;
+  std::vector<std::uint64_t>& levels = found->second;
+  const std::uint64_t within_ns = levels.back();
+  const std::uint64_t covered_ns = std::max(duration_ns, within_ns);
+  levels.pop_back();
+  if (levels.empty()) {
+    counted_ns_.erase(found);
+  } else {
+    levels.back() += covered_ns;
+  }
+  return covered_ns - within_ns;
+}
+
+}  // namespace utrace::analysis

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <vector>
+
+#include "analysis/call.h"
+#include "analysis/call_counts.h"
+#include "analysis/histogram.h"
+
+namespace utrace::analysis {
+
+// The numbers of one row of a profile. Times are those of the timed calls.
+struct CallStats {
+  CallCounts counts;
+  std::uint64_t total_ns = 0;  // time within recursive calls counts once
+  std::uint64_t self_ns = 0;
+  Histogram durations;
+
+  // `new_ns` comes from RecursionLedger.
+  void add(const Call& call, std::uint64_t new_ns) {
+    counts.add(call);
+    if (!call.timed()) return;
+    total_ns += new_ns;
+    self_ns += call.self_ns();
+    durations.add(call.duration_ns());
+  }
+};
+
+// Counts a function's time once under recursion. Each call adds what the calls of the same
+// function within it have not added, so the total is right even if the outermost never ends.
+class RecursionLedger {
+ public:
+  void on_begin(const Call& call) {
+    if (call.recursive) enter(call);
+  }
+  // What the call adds to its function's total.
+  std::uint64_t on_end(const Call& call) {
+    if (!counted_ns_.empty()) return leave(call);
+    return call.timed() ? call.duration_ns() : 0;
+  }
+
+ private:
+  void enter(const Call& call);
+  std::uint64_t leave(const Call& call);
+
+  // By stack and recursing function: the time counted within each of its open calls.
+  std::map<std::pair<std::uint64_t, trace::FunctionId>, std::vector<std::uint64_t>> counted_ns_;
+};
+
+}  // namespace utrace::analysis

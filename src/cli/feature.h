@@ -1,0 +1,100 @@
+#pragma once
+
+// How a view or a stage joins the command line: a class in a file of its own, and a line in
+// features.cpp. A run goes
+//
+//   source -> the view's event tap -> call matcher -> stages -> the view's sink
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "analysis/call.h"
+#include "cli/live_options.h"
+#include "cli/options.h"
+#include "trace/source.h"
+#include "views/context.h"
+
+namespace utrace::cli {
+
+// What the view puts in the output.
+enum class Product : std::uint8_t {
+  lines,     // text, or JSON Lines between a header and a summary
+  screen,    // it takes over the terminal, so notes wait until the end
+  own_file,  // a format of its own: it opens -o itself, and its Context writes to standard output
+};
+
+// The command line, less the options that one view or stage keeps for itself.
+struct Request {
+  LiveOptions live;
+  std::vector<std::string> command;
+  std::string input_path;         // -i
+  std::string output_path = "-";  // -o; "-" is standard output
+  bool output_named = false;      // whether -o was given
+  views::Style style;
+  SourceNeeds needs;
+  Product product = Product::lines;
+  bool compensate = false;  // a call can then end before its callees do
+};
+
+class Feature {
+ public:
+  virtual ~Feature() = default;
+  // `request` is there to bind options to.
+  virtual void add_options(Options&, Request&) {}
+  // After parsing and before anything is opened: checks the options, and adjusts the request.
+  virtual Result<> prepare(Request&) { return {}; }
+};
+
+using CallSinkPtr = std::unique_ptr<analysis::CallSink>;
+
+// A step between the call matcher and the view.
+class Stage : public Feature {
+ public:
+  // Null where the options leave it off. It can be asked more than once, as by `profile --diff`.
+  virtual CallSinkPtr make(const trace::Catalog& catalog, analysis::CallSink& next) const = 0;
+};
+
+// What a view is made with. All of it outlives the view.
+struct Run {
+  const Request& request;
+  const views::Context& context;
+  trace::ProbeControl* control;  // null for a recording
+  // Runs another recording through the same stages, into a sink that reads `catalog`.
+  std::function<Result<>(const std::string& path, trace::Catalog& catalog, analysis::CallSink&)>
+      replay;
+};
+
+class View : public Feature {
+ public:
+  // Called before the source starts. Null for a view that needs only events.
+  virtual Result<CallSinkPtr> make_sink(const Run&) { return nullptr; }
+  // A sink for every event as the source gave it, or null. It is finished after the calls' sink.
+  virtual Result<std::unique_ptr<trace::EventSink>> make_event_tap(const Run&) { return nullptr; }
+  // For a view of Input::target_only or Input::nothing, in place of the two above.
+  virtual Result<> run_alone(const Request&, int /*output_fd*/) { return {}; }
+};
+
+// What a view reads, which decides the options that it takes.
+enum class Input : std::uint8_t {
+  calls,        // any source, through the stages
+  events,       // any source
+  target_only,  // a target's files, with no tracing
+  nothing,
+};
+
+struct ViewEntry {
+  std::string_view name;
+  std::string_view alias;
+  Input input;
+  std::unique_ptr<View> (*make)();
+  std::string_view purpose;
+  std::vector<std::string_view> examples;  // each after "utrace "
+};
+
+std::vector<ViewEntry> all_views();
+// In the order that calls pass them.
+std::vector<std::unique_ptr<Stage>> all_stages();
+
+}  // namespace utrace::cli

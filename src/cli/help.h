@@ -1,0 +1,13 @@
+#pragma once
+
+#include "cli/feature.h"
+#include "cli/parser.h"
+
+namespace utrace::cli {
+
+// For `utrace --help`.
+Help general_help(const std::vector<ViewEntry>& views);
+// For `utrace VIEW --help`.
+Help view_help(const ViewEntry& view);
+
+}  // namespace utrace::cli

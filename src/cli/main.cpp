@@ -1,0 +1,117 @@
+#include <algorithm>
+#include <csignal>
+
+#include "base/staged_file.h"
+#include "cli/help.h"
+#include "cli/notes.h"
+#include "cli/request.h"
+#include "cli/session.h"
+
+namespace utrace::cli {
+namespace {
+
+using Words = std::vector<std::string>;
+
+// Makes a closed pipe and a file size limit errors of `write`. A handler that does nothing, unlike
+// SIG_IGN, is not inherited by a started command.
+void survive_failed_writes() {
+  for (const int number : {SIGPIPE, SIGXFSZ}) {
+    if (std::signal(number, [](int) {}) == SIG_IGN) std::signal(number, SIG_IGN);
+  }
+}
+
+const ViewEntry* find_view(const std::vector<ViewEntry>& views, std::string_view word) {
+  const auto found = std::ranges::find_if(views, [&](const ViewEntry& view) {
+    return !word.empty() && (word == view.name || word == view.alias);
+  });
+  return found == views.end() ? nullptr : &*found;
+}
+
+// Removes "--" and what follows it, and gives the latter.
+Result<Words> take_command(Words& words) {
+  const auto dashes = std::ranges::find(words, "--");
+  if (dashes == words.end()) return Words();
+  Words command(dashes + 1, words.end());
+  if (command.empty()) return fail_usage("a command must follow --");
+  words.erase(dashes, words.end());
+  return command;
+}
+
+Failure explain_unexpected(const std::string& word, const std::vector<ViewEntry>& views,
+                           const ViewEntry& view) {
+  if (word.starts_with('-')) {
+    return fail_usage("{} has no option {} (see utrace {} --help)", view.name, word, view.name);
+  }
+  if (find_view(views, word) != nullptr)
+    return fail_usage("the view comes first: utrace {} ...", word);
+  return fail_usage(
+      "unexpected '{}': a command goes after --, a recording after -i, and a pattern needs quotes "
+      "(utrace --help lists the views)",
+      word);
+}
+
+Result<int> print_answer(std::string_view text) {
+  views::Output output(STDOUT_FILENO, "standard output");
+  output.write(text);
+  UTRACE_TRY(output.status());
+  return 0;
+}
+
+Result<int> run_without_source(const Request& request, View& view) {
+  StagedFile destination = UTRACE_TRY(StagedFile::create(request.output_path));
+  Result<> ran = view.run_alone(request, destination.fd());
+  if (!ran && ran.error().system_error == EPIPE) return 0;
+  UTRACE_TRY(ran);
+  UTRACE_TRY(destination.commit());
+  return 0;
+}
+
+Result<int> run_command_line(Words words) {
+  Request request;
+  request.command = UTRACE_TRY(take_command(words));
+  if (!words.empty() && words.front() == "help") {
+    words.erase(words.begin());
+    words.emplace_back("--help");
+  }
+  const std::vector<ViewEntry> views = all_views();
+  const ViewEntry* named = words.empty() ? nullptr : find_view(views, words.front());
+  const ViewEntry& entry = named != nullptr ? *named : views.front();
+  if (named != nullptr) words.erase(words.begin());
+
+  const std::unique_ptr<View> view = entry.make();
+  const auto stages =
+      entry.input == Input::calls ? all_stages() : std::vector<std::unique_ptr<Stage>>();
+  CommonOptions common(request, entry.input);
+  Options options;
+  common.add_to(options);
+  options.group(fmt::format("Options of {}", entry.name));
+  view->add_options(options, request);
+  for (const auto& stage : stages) stage->add_options(options, request);
+
+  const Parsed parsed =
+      UTRACE_TRY(parse(words, options, entry.input == Input::nothing ? nullptr : &request.live,
+                       named != nullptr ? view_help(entry) : general_help(views)));
+  if (parsed.answer) return print_answer(*parsed.answer);
+  if (!parsed.unexpected.empty())
+    return explain_unexpected(parsed.unexpected.front(), views, entry);
+
+  UTRACE_TRY(common.settle(parsed));
+  for (const auto& stage : stages) UTRACE_TRY(stage->prepare(request));
+  UTRACE_TRY(view->prepare(request));
+  UTRACE_TRY(common.settle_output());
+  if (entry.input == Input::calls || entry.input == Input::events) {
+    return run_session(request, *view, stages);
+  }
+  return run_without_source(request, *view);
+}
+
+}  // namespace
+}  // namespace utrace::cli
+
+int main(int argc, char** argv) {
+  utrace::cli::survive_failed_writes();
+  const auto status = utrace::cli::run_command_line({argv + std::min(argc, 1), argv + argc});
+  if (status) return *status;
+  utrace::cli::print_note(status.error().message);
+  return status.error().wrong_usage ? 2 : 1;
+}

@@ -1,0 +1,75 @@
+#include "cli/parser.h"
+
+#include <CLI/CLI.hpp>
+
+namespace utrace::cli {
+namespace {
+
+// The introduction has the usage line, and a repeatable option needs no mark.
+class PlainFormatter : public CLI::Formatter {
+ public:
+  std::string make_usage(const CLI::App*, std::string) const override { return ""; }
+  std::string make_positionals(const CLI::App*) const override { return ""; }
+  std::string make_option_opts(const CLI::Option* option) const override {
+    const std::string name = option->get_type_name();
+    return option->get_items_expected_max() == 0 ? "" : " " + name.substr(0, name.find(':'));
+  }
+};
+
+CLI::Option* declare(CLI::App& app, const Options::Option& option) {
+  if (option.value_name.empty()) {
+    return app.add_flag(option.names)->disable_flag_override();
+  }
+  return app.add_option(option.names)->type_name(option.value_name)->take_all();
+}
+
+Result<> store(const CLI::Option& given, const Options::Option& option) {
+  for (const std::string& value : given.results()) {
+    if (auto taken = option.take(value); !taken) {
+      return fail_usage("{}: {}", given.get_name(), taken.error().message);
+    }
+  }
+  return {};
+}
+
+}  // namespace
+
+Result<Parsed> parse(const std::vector<std::string>& words, const Options& options,
+                     LiveOptions* live, const Help& help) {
+  CLI::App app(help.introduction, "utrace");
+  app.formatter(std::make_shared<PlainFormatter>())->footer(help.examples)->allow_extras();
+  app.get_formatter()->column_width(32);
+  app.set_help_flag("-h,--help", "Show this help")->group("General");
+  app.set_version_flag("-V,--version", "utrace " UTRACE_VERSION, "Show the version")
+      ->group("General");
+
+  app.option_defaults()->group("Target and probes");
+  if (live != nullptr) live->add_to(app);
+  const std::vector<CLI::Option*> live_options = app.get_options();
+  std::vector<const CLI::Option*> declared;
+  for (const Options::Option& option : options.all()) {
+    declared.push_back(declare(app, option)->description(option.help)->group(option.group));
+  }
+
+  try {
+    app.parse(std::vector(words.rbegin(), words.rend()));
+  } catch (const CLI::CallForHelp&) {
+    return Parsed{.answer = app.help()};
+  } catch (const CLI::CallForVersion& version) {
+    return Parsed{.answer = fmt::format("{}\n", version.what())};
+  } catch (const CLI::ParseError& error) {
+    return fail_usage("{} (see utrace --help)", error.what());
+  }
+
+  for (std::size_t i = 0; i < declared.size(); ++i)
+    UTRACE_TRY(store(*declared[i], options.all()[i]));
+  Parsed parsed{.unexpected = app.remaining()};
+  for (const CLI::Option* option : live_options) {
+    if (option->count() == 0) continue;
+    const auto& short_names = option->get_snames();
+    parsed.live_options.push_back(short_names.empty() ? option->get_name() : "-" + short_names[0]);
+  }
+  return parsed;
+}
+
+}  // namespace utrace::cli

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cli/live_options.h"
+#include "cli/options.h"
+
+namespace utrace::cli {
+
+struct Help {
+  std::string introduction;  // above the options
+  std::string examples;      // below them
+};
+
+struct Parsed {
+  std::optional<std::string> answer;      // what --help or --version asked for
+  std::vector<std::string> live_options;  // those of LiveOptions that were given: "-p"
+  std::vector<std::string> unexpected;    // words that no option or operand took
+};
+
+// Stores the options' values. `live` is null for a view that takes no target.
+Result<Parsed> parse(const std::vector<std::string>& words, const Options& options,
+                     LiveOptions* live, const Help& help);
+
+}  // namespace utrace::cli

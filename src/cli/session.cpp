@@ -1,0 +1,160 @@
+#include "cli/session.h"
+
+#include "analysis/call_matcher.h"
+#include "base/staged_file.h"
+#include "cli/notes.h"
+#include "trace/recording/reader.h"
+#include "views/summary.h"
+
+namespace utrace::cli {
+namespace {
+
+using Stages = std::vector<std::unique_ptr<Stage>>;
+
+// The call matcher and the stages that are on, ahead of `last`.
+class Pipeline {
+ public:
+  Pipeline(const Stages& stages, trace::Catalog& catalog, analysis::CallSink& last) {
+    analysis::CallSink* first = &last;
+    for (auto stage = stages.rbegin(); stage != stages.rend(); ++stage) {
+      if (CallSinkPtr sink = (*stage)->make(catalog, *first)) {
+        first = sinks_.emplace_back(std::move(sink)).get();
+      }
+    }
+    matcher_ = analysis::make_call_matcher(catalog, *first);
+  }
+
+  trace::EventSink& events() { return *matcher_; }
+
+ private:
+  std::vector<CallSinkPtr> sinks_;
+  std::unique_ptr<trace::EventSink> matcher_;
+};
+
+// The end of the pipeline: counts what the view is given, and prints the notes that arrive.
+class Tally : public analysis::CallSink {
+ public:
+  Tally(analysis::CallSink* view, const views::Context& context) : view_(view), context_(context) {}
+
+  void on_begin(const analysis::Call& call) override {
+    if (view_ != nullptr) view_->on_begin(call);
+  }
+  void on_end(const analysis::Call& call) override {
+    counts_.add(call);
+    if (view_ != nullptr) view_->on_end(call);
+  }
+  void on_event(const trace::Event& event) override {
+    if (const auto* note = std::get_if<trace::Note>(&event)) context_.note(note->text);
+    if (view_ != nullptr) view_->on_event(event);
+  }
+  bool done() const override { return view_ != nullptr && view_->done(); }
+  Result<> finish() override { return view_ != nullptr ? view_->finish() : Result<>(); }
+
+  const analysis::CallCounts& counts() const { return counts_; }
+
+ private:
+  analysis::CallSink* view_;
+  const views::Context& context_;
+  analysis::CallCounts counts_;
+};
+
+// The start of the pipeline: replaces an earlier output file once the source has started, flushes,
+// and feeds the view's event tap.
+class Intake : public trace::EventSink {
+ public:
+  Intake(trace::EventSink& matcher, trace::EventSink* tap, StagedFile& destination,
+         views::Output& output, bool json)
+      : matcher_(matcher), tap_(tap), destination_(destination), output_(output), json_(json) {}
+
+  void on_event(const trace::Event& event) override {
+    if (const auto* header = std::get_if<trace::Header>(&event)) start(*header);
+    if (tap_ != nullptr) tap_->on_event(event);
+    matcher_.on_event(event);
+    if (std::holds_alternative<trace::Tick>(event)) {
+      output_.flush();
+      output_.check_reader();
+    }
+  }
+
+  bool done() const override {
+    return !status_ || output_.failed() || matcher_.done() || (tap_ != nullptr && tap_->done());
+  }
+
+  Result<> finish() override {
+    const Result<> calls = matcher_.finish();
+    const Result<> events = tap_ != nullptr ? tap_->finish() : Result<>();
+    return !status_ ? status_ : !calls ? calls : events;
+  }
+
+  bool started() const { return started_; }
+
+ private:
+  void start(const trace::Header& header) {
+    started_ = true;
+    status_ = destination_.commit();
+    if (!json_) return;
+    views::write_json_header(output_, header);
+    output_.flush();
+  }
+
+  trace::EventSink& matcher_;
+  trace::EventSink* tap_;
+  StagedFile& destination_;
+  views::Output& output_;
+  bool json_;
+  bool started_ = false;
+  Result<> status_;
+};
+
+Result<> replay_into(const std::string& path, const Stages& stages, trace::Catalog& catalog,
+                     analysis::CallSink& sink) {
+  const auto source = UTRACE_TRY(trace::open_recording(path));
+  Pipeline pipeline(stages, catalog, sink);
+  UTRACE_TRY(source->run(pipeline.events()));
+  return pipeline.events().finish();
+}
+
+}  // namespace
+
+Result<int> run_session(const Request& request, View& view, const Stages& stages) {
+  const std::string path = request.product == Product::own_file ? "-" : request.output_path;
+  StagedFile destination = UTRACE_TRY(StagedFile::create(path));
+  views::Output output(destination.fd(), path == "-" ? "standard output" : path);
+  const auto source =
+      UTRACE_TRY(request.input_path.empty() ? request.live.open(request.command, request.needs)
+                                            : trace::open_recording(request.input_path));
+  trace::Catalog catalog;
+  Notes notes(request.product == Product::screen);
+  const views::Context context{catalog, output, request.style, [&](std::string_view text) {
+                                 output.flush();
+                                 notes.add(text);
+                               }};
+  const Run run{request, context, source->control(),
+                [&](const std::string& path, trace::Catalog& other, analysis::CallSink& sink) {
+                  return replay_into(path, stages, other, sink);
+                }};
+  const CallSinkPtr sink = UTRACE_TRY(view.make_sink(run));
+  const auto tap = UTRACE_TRY(view.make_event_tap(run));
+  Tally tally(sink.get(), context);
+  Pipeline pipeline(stages, catalog, tally);
+  Intake intake(pipeline.events(), tap.get(), destination, output, request.style.json);
+
+  // A source that fails midway still leaves a result, as far as it got.
+  Result<> ran = source->run(intake);
+  if (!intake.started()) {
+    UTRACE_TRY(ran);
+    return source->exit_status();
+  }
+  Result<> finished = intake.finish();
+  if (request.style.json) views::write_json_summary(output, catalog, tally.counts());
+  output.flush();
+  notes.release();
+  for (const std::string& text : views::summary_notes(catalog, tally.counts())) print_note(text);
+
+  UTRACE_TRY(ran);
+  UTRACE_TRY(finished);
+  UTRACE_TRY(output.status());
+  return source->exit_status();
+}
+
+}  // namespace utrace::cli

@@ -1,0 +1,5 @@
+pkg_check_modules(NCURSES REQUIRED IMPORTED_TARGET ncursesw)
+find_package(ZLIB REQUIRED)
+utrace_layer(views)
+# RapidJSON and protozero are headers alone.
+target_link_libraries(utrace_views PUBLIC utrace_analysis PRIVATE PkgConfig::NCURSES ZLIB::ZLIB)

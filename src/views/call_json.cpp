@@ -1,0 +1,78 @@
+#include "views/call_json.h"
+
+namespace utrace::views {
+namespace {
+
+bool is_known(const trace::Value& value) {
+  using Kind = trace::Value::Kind;
+  return value.kind == Kind::number || value.kind == Kind::boolean || value.kind == Kind::text;
+}
+
+void write_known_value(JsonWriter& json, const trace::Value& value) {
+  if (value.kind == trace::Value::Kind::text) {
+    json.string(value.json);
+  } else {
+    json.raw(value.json);
+  }
+}
+
+void write_arguments(JsonWriter& json, const std::vector<trace::NamedValue>& arguments) {
+  if (arguments.empty()) return;
+  json.key("args").begin_object();
+  for (const auto& [name, value] : arguments) {
+    if (is_known(value)) write_known_value(json.key(name), value);
+  }
+  json.end_object();
+}
+
+void write_call_site(JsonWriter& json, const trace::Catalog& catalog, const analysis::Call& call) {
+  json.key("call_site").hex(call.call_site);
+  const trace::CallSiteInfo* site = catalog.call_site(call.thread.pid, call.call_site);
+  if (site == nullptr) return;
+  json.key("call_site_function").string(site->function);
+  if (site->file.empty()) return;
+  json.key("call_site_file").string(site->file).key("call_site_line").number(site->line);
+}
+
+}  // namespace
+
+void CallJson::write_entry(JsonWriter& json, const analysis::Call& call) {
+  const trace::Catalog& catalog = context_.catalog;
+  const trace::FunctionInfo& function = catalog.function(call.function);
+  json.key("id").number(call.id).key("parent_id");
+  call.parent_id == 0 ? json.null() : json.number(call.parent_id);
+  json.key("pid").number(call.thread.pid).key("tid").number(call.thread.tid);
+  if (call.goroutine != 0) json.key("goroutine").hex(call.goroutine);
+  json.key("function_id").number(call.function).key("name").raw(names_.json(call.function));
+  json.key("depth").number(call.depth).key("start_ns").number(call.start_ns);
+  write_call_site(json, catalog, call);
+  write_arguments(json, trace::decode_arguments(function, call.values));
+  json.key("inlined").boolean(false);
+  if (function.kind == trace::FunctionKind::poll) json.key("poll").boolean(true);
+  if (context_.style.source_lines && !function.file.empty()) {
+    json.key("file").string(function.file).key("line").number(function.line);
+  }
+}
+
+void CallJson::write_exit(JsonWriter& json, const analysis::Call& call) const {
+  if (call.timed()) json.key("duration_ns").number(call.duration_ns());
+  json.key("end").string(end_name(call.end));
+  if (call.end == analysis::CallEnd::returned) {
+    const trace::FunctionInfo& function = context_.catalog.function(call.function);
+    write_result_fields(json, trace::decode_result(function, call.values));
+    json.key("ret_raw").hex(call.values.result_register);
+  }
+  json.key("error").boolean(call.error);
+}
+
+void write_result_fields(JsonWriter& json, const trace::Value& result) {
+  if (is_known(result)) write_known_value(json.key("ret"), result);
+  if (!result.variant.empty()) json.key("variant").string(result.variant);
+}
+
+void write_outcome_fields(JsonWriter& json, const analysis::CallCounts& counts) {
+  json.key("unwound").number(counts.unwound);
+  json.key("open").number(counts.open).key("lost").number(counts.lost);
+}
+
+}  // namespace utrace::views

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "analysis/call.h"
+#include "analysis/call_counts.h"
+#include "views/context.h"
+#include "views/labels.h"
+
+namespace utrace::views {
+
+// Writes the fields that describe one call, into a line that the caller began.
+class CallJson {
+ public:
+  explicit CallJson(const Context& context) : context_(context), names_(context.catalog) {}
+
+  // What is known when it begins: ids, thread, name, depth, start, call site, arguments.
+  void write_entry(JsonWriter& json, const analysis::Call& call);
+  // How it ended: duration, end, result, error.
+  void write_exit(JsonWriter& json, const analysis::Call& call) const;
+
+ private:
+  const Context& context_;
+  FunctionNames names_;
+};
+
+// `ret` and `variant`, each where it is known.
+void write_result_fields(JsonWriter& json, const trace::Value& result);
+
+// `unwound`, `open` and `lost`.
+void write_outcome_fields(JsonWriter& json, const analysis::CallCounts& counts);
+
+}  // namespace utrace::views

@@ -1,0 +1,70 @@
+#include "views/labels.h"
+
+#include "base/text.h"
+
+namespace utrace::views {
+namespace {
+
+template <class Escape>
+const std::string& escaped_name(std::deque<std::string>& cache, const trace::Catalog& catalog,
+                                trace::FunctionId id, Escape escape) {
+  if (id >= cache.size()) cache.resize(id + 1);
+  std::string& name = cache[id];
+  if (name.empty()) name = escape(catalog.function(id).name);
+  return name;
+}
+
+}  // namespace
+
+const std::string& FunctionNames::text(trace::FunctionId id) {
+  return escaped_name(text_, catalog_, id, printable);
+}
+
+const std::string& FunctionNames::json(trace::FunctionId id) {
+  return escaped_name(json_, catalog_, id, json_string);
+}
+
+std::string marked_name(const trace::Catalog& catalog, trace::FunctionId id) {
+  const trace::FunctionInfo& function = catalog.function(id);
+  std::string name = printable(function.name);
+  if (catalog.sampled(id)) name += " [sampled]";
+  if (function.undercounted) name += " [undercounted]";
+  if (function.kind == trace::FunctionKind::poll) name += " [poll]";
+  return name;
+}
+
+void write_function_fields(JsonWriter& json, const trace::Catalog& catalog, trace::FunctionId id) {
+  const trace::FunctionInfo& function = catalog.function(id);
+  json.key("function_id").number(id).key("name").string(function.name);
+  json.key("sampled").boolean(catalog.sampled(id));
+  json.key("undercounted").boolean(function.undercounted);
+  if (function.kind == trace::FunctionKind::poll) json.key("poll").boolean(true);
+  if (!function.file.empty())
+    json.key("file").string(function.file).key("line").number(function.line);
+}
+
+std::string source_position(std::string_view file, std::uint32_t line) {
+  if (file.empty() || line == 0) return printable(file);
+  return fmt::format("{}:{}", printable(file), line);
+}
+
+std::string call_site_text(const trace::Catalog& catalog, const analysis::Call& call) {
+  const trace::CallSiteInfo* site = catalog.call_site(call.thread.pid, call.call_site);
+  if (site == nullptr) return fmt::format("{:#x}", call.call_site);
+  std::string text = fmt::format("{}+{:#x}", printable(site->function), site->offset);
+  if (!site->file.empty()) text += fmt::format(" ({})", source_position(site->file, site->line));
+  return text;
+}
+
+std::string_view end_name(analysis::CallEnd end) {
+  switch (end) {
+    case analysis::CallEnd::returned: return "return";
+    case analysis::CallEnd::tail_call: return "tail_call";
+    case analysis::CallEnd::unwound: return "unwound";
+    case analysis::CallEnd::open: return "open";
+    case analysis::CallEnd::lost: break;
+  }
+  return "lost";
+}
+
+}  // namespace utrace::views

@@ -1,0 +1,53 @@
+#pragma once
+
+// The words and marks that all views share.
+
+#include <deque>
+#include <string>
+#include <string_view>
+
+#include "analysis/call.h"
+#include "views/json_writer.h"
+
+namespace utrace::views {
+
+// Function names, each escaped once.
+class FunctionNames {
+ public:
+  explicit FunctionNames(const trace::Catalog& catalog) : catalog_(catalog) {}
+
+  const std::string& text(trace::FunctionId id);  // for a terminal
+  const std::string& json(trace::FunctionId id);  // for JsonWriter::raw
+
+ private:
+  const trace::Catalog& catalog_;
+  std::deque<std::string> text_;
+  std::deque<std::string> json_;
+};
+
+// The name, and what its numbers lack or mean: "parse [sampled] [poll]".
+std::string marked_name(const trace::Catalog& catalog, trace::FunctionId id);
+
+// The same as JSON fields: function_id, name, sampled, undercounted, poll, file, line.
+void write_function_fields(JsonWriter& json, const trace::Catalog& catalog, trace::FunctionId id);
+
+// "src/cart.rs:41", or empty.
+std::string source_position(std::string_view file, std::uint32_t line);
+
+// "main+0x2f (shop.c:41)", or the bare address where the source did not describe it.
+std::string call_site_text(const trace::Catalog& catalog, const analysis::Call& call);
+
+// The value of the JSON field `end`.
+std::string_view end_name(analysis::CallEnd end);
+
+namespace color {
+inline constexpr std::string_view kBold = "\x1b[1m";
+inline constexpr std::string_view kFaint = "\x1b[2m";
+inline constexpr std::string_view kRed = "\x1b[31m";
+inline constexpr std::string_view kGreen = "\x1b[32m";
+inline constexpr std::string_view kYellow = "\x1b[33m";
+inline constexpr std::string_view kCyan = "\x1b[36m";
+inline constexpr std::string_view kReset = "\x1b[0m";
+}  // namespace color
+
+}  // namespace utrace::views

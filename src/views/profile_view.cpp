@@ -1,0 +1,168 @@
+#include "views/profile_view.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "base/text.h"
+#include "views/call_json.h"
+#include "views/labels.h"
+#include "views/stat_columns.h"
+
+namespace utrace::views {
+namespace {
+
+using analysis::Grouping;
+using analysis::ProfileRow;
+
+// Largest first, and stable.
+template <class Rank>
+void sort_rows_by(std::vector<const ProfileRow*>& rows, Rank rank) {
+  std::vector<std::pair<std::uint64_t, const ProfileRow*>> ranked;
+  ranked.reserve(rows.size());
+  for (const ProfileRow* row : rows) ranked.emplace_back(rank(*row), row);
+  std::stable_sort(ranked.begin(), ranked.end(),
+                   [](const auto& a, const auto& b) { return a.first > b.first; });
+  for (std::size_t i = 0; i < rows.size(); ++i) rows[i] = ranked[i].second;
+}
+
+// Moves each row up to the first that has the same thread or function.
+void gather_rows(std::vector<const ProfileRow*>& rows, Grouping grouping) {
+  std::unordered_map<std::uint32_t, std::size_t> ranks;
+  sort_rows_by(rows, [&](const ProfileRow& row) {
+    const std::uint32_t group = grouping == Grouping::thread ? row.thread.tid : row.function;
+    return ranks.try_emplace(group, rows.size() - ranks.size()).first->second;
+  });
+}
+
+class ProfileView : public analysis::ProfileRows {
+ public:
+  ProfileView(const Context& context, ProfileOptions options)
+      : ProfileRows(context.catalog, options.grouping),
+        context_(context),
+        options_(std::move(options)) {}
+
+  Result<> finish() override {
+    const auto rows = sorted_rows(*this, context_.catalog, options_);
+    context_.style.json ? write_json(rows) : write_table(rows);
+    if (std::ranges::any_of(rows, &ProfileRow::others)) {
+      context_.note(fmt::format(
+          "a profile has at most {} rows, and {} values of a function: the rest are in (others)",
+          kMaxRows, kMaxResultsPerFunction));
+    }
+    return {};
+  }
+
+ private:
+  void write_table(const std::vector<const ProfileRow*>& rows) const {
+    std::vector<const StatColumn*> columns;
+    std::string line;
+    for (const StatColumn& column : stat_columns()) {
+      if (!column.in_table && std::ranges::count(options_.sort, column.key) == 0) continue;
+      columns.push_back(&column);
+      line += fmt::format(" {:>{}} ", column.title, column.width());
+    }
+    line[0] = '#';
+    const bool by_thread = options_.grouping == Grouping::thread;
+    context_.output.print("{} {}FUNCTION\n", line, by_thread ? "    TID THREAD           " : "");
+    for (const ProfileRow* row : rows) {
+      line.clear();
+      for (const StatColumn* column : columns) {
+        line += fmt::format(" {:>{}} ", column->text(column->value(row->stats)), column->width());
+      }
+      context_.output.print("{} {}{}{}\n", line, label(*row), outcome_suffix(row->stats.counts),
+                            position(*row));
+    }
+  }
+
+  std::string label(const ProfileRow& row) const {
+    std::string name = marked_name(context_.catalog, row.function);
+    switch (options_.grouping) {
+      case Grouping::function: break;
+      case Grouping::thread:
+        if (row.others) return fmt::format("{:7} {:15}  {}", "", "(others)", name);
+        return fmt::format("{:7} {:15}  {}", row.thread.tid, printable(row.thread_name), name);
+      case Grouping::caller: return fmt::format("{} <- {}", name, caller_text(row));
+      case Grouping::result: return fmt::format("{} = {}", name, result_text(row));
+    }
+    return name;
+  }
+
+  std::string caller_text(const ProfileRow& row) const {
+    if (row.others) return "(others)";
+    if (row.caller == trace::kNoFunction) return "(no traced caller)";
+    return printable(context_.catalog.function(row.caller).name);
+  }
+
+  std::string position(const ProfileRow& row) const {
+    const trace::FunctionInfo& function = context_.catalog.function(row.function);
+    if (!context_.style.source_lines || function.file.empty()) return {};
+    return "  " + source_position(function.file, function.line);
+  }
+
+  void write_json(const std::vector<const ProfileRow*>& rows) const {
+    JsonWriter json(context_.output);
+    for (const ProfileRow* row : rows) {
+      write_function_fields(json.begin_line("function"), context_.catalog, row->function);
+      write_group(json, *row);
+      write_stat_fields(json, row->stats);
+      json.end_line();
+    }
+  }
+
+  void write_group(JsonWriter& json, const ProfileRow& row) const {
+    if (row.others) {
+      json.key("others").boolean(true);
+    } else if (options_.grouping == Grouping::thread) {
+      json.key("pid").number(row.thread.pid).key("tid").number(row.thread.tid);
+      json.key("thread_name").string(row.thread_name);
+    } else if (options_.grouping == Grouping::result) {
+      write_result_fields(json.key("end").string(end_name(row.end)), row.result);
+      json.key("ret_text").string(result_text(row));
+    } else if (options_.grouping == Grouping::caller && row.caller == trace::kNoFunction) {
+      json.key("caller_id").null().key("caller").null();
+    } else if (options_.grouping == Grouping::caller) {
+      json.key("caller_id").number(row.caller);
+      json.key("caller").string(context_.catalog.function(row.caller).name);
+    }
+  }
+
+  const Context& context_;
+  ProfileOptions options_;
+};
+
+}  // namespace
+
+std::string result_text(const ProfileRow& row) {
+  if (row.others) return "(others)";
+  if (row.end != analysis::CallEnd::returned) return fmt::format("({})", end_name(row.end));
+  return row.result.kind == trace::Value::Kind::nothing ? "(nothing)" : row.result.text;
+}
+
+std::vector<const ProfileRow*> sorted_rows(const analysis::ProfileRows& profile,
+                                           const trace::Catalog& catalog,
+                                           const ProfileOptions& options) {
+  std::vector<const ProfileRow*> rows;
+  for (const ProfileRow& row : profile.rows()) rows.push_back(&row);
+  const auto sort_by_name = [&] {
+    std::stable_sort(rows.begin(), rows.end(), [&](const ProfileRow* a, const ProfileRow* b) {
+      return catalog.function(a->function).name < catalog.function(b->function).name;
+    });
+  };
+  sort_by_name();
+  for (auto key = options.sort.rbegin(); key != options.sort.rend(); ++key) {
+    if (const StatColumn* column = find_stat_column(*key)) {
+      sort_rows_by(rows, [&](const ProfileRow& row) { return column->read(row.stats); });
+    } else {
+      sort_by_name();
+    }
+  }
+  if (options.grouping != Grouping::function) gather_rows(rows, options.grouping);
+  return rows;
+}
+
+std::unique_ptr<analysis::CallSink> make_profile_view(const Context& context,
+                                                      ProfileOptions options) {
+  return std::make_unique<ProfileView>(context, std::move(options));
+}
+
+}  // namespace utrace::views

@@ -1,0 +1,46 @@
+#pragma once
+
+// The columns of a profile, which `top`, `latency` and `--diff` share.
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "analysis/profile.h"
+#include "views/json_writer.h"
+
+namespace utrace::views {
+
+struct StatColumn {
+  enum class Kind : std::uint8_t {
+    count,
+    time,
+    time_per_call,  // unknown where no call was timed
+  };
+
+  std::string_view key;  // for --sort
+  std::string_view title;
+  std::string_view json_name;
+  Kind kind;
+  bool in_table;  // else only in JSON, or when it is sorted by
+  std::uint64_t (*read)(const analysis::CallStats&);
+
+  std::optional<std::uint64_t> value(const analysis::CallStats& stats) const;
+  // "-" for an unknown value.
+  std::string text(std::optional<std::uint64_t> value) const;
+  int width() const { return kind == Kind::count ? 8 : 10; }
+};
+
+std::span<const StatColumn> stat_columns();
+// Null for no column's key.
+const StatColumn* find_stat_column(std::string_view key);
+
+// Every column, then how the calls ended.
+void write_stat_fields(JsonWriter& json, const analysis::CallStats& stats);
+
+// " (2 open, 1 lost)", or empty where every call returned.
+std::string outcome_suffix(const analysis::CallCounts& counts);
+
+}  // namespace utrace::views

@@ -1,0 +1,138 @@
+#include "views/trace_view.h"
+
+#include "analysis/stack_map.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "views/call_json.h"
+#include "views/thread_spool.h"
+
+namespace utrace::views {
+namespace {
+
+// Sends each line to the output, at once or grouped by thread.
+class TraceLines {
+ public:
+  TraceLines(Output& output, bool by_thread) : output_(output), by_thread_(by_thread) {}
+
+  void add(trace::ThreadId thread, std::string_view line) {
+    by_thread_ ? spool_.add(thread.tid, line) : output_.write(line);
+  }
+  bool failed() const { return spool_.failed(); }
+  Result<> finish(std::string_view separator) { return spool_.write_to(output_, separator); }
+
+ private:
+  Output& output_;
+  bool by_thread_;
+  ThreadSpool spool_;
+};
+
+class TraceAsText : public analysis::CallSink {
+ public:
+  TraceAsText(const Context& context, TraceOptions options)
+      : output_(context.output),
+        text_(context.catalog, context.style, options.columns),
+        lines_(context.output, options.by_thread) {}
+
+  void on_begin(const analysis::Call& call) override {
+    Stack& stack = stacks_[call.stack];
+    open_held_call(stack);
+    stack.held = call;
+    stack.holds = true;
+  }
+
+  void on_end(const analysis::Call& call) override {
+    Stack& stack = stacks_[call.stack];
+    add_line(call.thread, stack.holds ? text_.leaf(call) : text_.closing(call));
+    stack.holds = false;
+    if (call.depth == 0) stacks_.release(call.stack);
+  }
+
+  void on_event(const trace::Event& event) override {
+    if (std::holds_alternative<trace::Header>(event)) heading_ = text_.heading();
+    if (const auto* tick = std::get_if<trace::Tick>(&event)) open_slow_calls(tick->time_ns);
+    if (const auto* gap = std::get_if<trace::Gap>(&event)) show_gap(*gap);
+  }
+
+  bool done() const override { return lines_.failed(); }
+  Result<> finish() override {
+    output_.write(heading_);
+    return lines_.finish("\n");
+  }
+
+ private:
+  // The latest call is held back: if it ends before another begins, it takes one line.
+  struct Stack {
+    analysis::Call held;
+    bool holds = false;
+  };
+  static constexpr std::uint64_t kLongestHoldNs = 500 * kMillisecond;
+
+  void open_held_call(Stack& stack) {
+    if (stack.holds) add_line(stack.held.thread, text_.opening(stack.held));
+    stack.holds = false;
+  }
+
+  // A call that hangs must show.
+  void open_slow_calls(std::uint64_t now_ns) {
+    stacks_.for_each([&](Stack& stack) {
+      if (stack.held.start_ns + kLongestHoldNs < now_ns) open_held_call(stack);
+    });
+  }
+
+  void show_gap(const trace::Gap& gap) {
+    const std::string what = gap.count == 0 ? "events" : counted(gap.count, "event");
+    add_line(gap.thread, text_.remark(gap.thread, gap.time_ns, 0, what + " lost"));
+  }
+
+  void add_line(trace::ThreadId thread, std::string_view line) {
+    // The heading waits for the first line, so that the notes of the start come above it.
+    if (!heading_.empty()) output_.write(std::exchange(heading_, {}));
+    lines_.add(thread, line);
+  }
+
+  Output& output_;
+  CallText text_;
+  TraceLines lines_;
+  std::string heading_;
+  analysis::StackMap<Stack> stacks_;
+};
+
+class TraceAsJson : public analysis::CallSink {
+ public:
+  TraceAsJson(const Context& context, TraceOptions options)
+      : catalog_(context.catalog),
+        columns_(options.columns),
+        json_(context.output),
+        fields_(context),
+        lines_(context.output, options.by_thread) {}
+
+  void on_begin(const analysis::Call&) override {}
+
+  void on_end(const analysis::Call& call) override {
+    fields_.write_entry(json_.begin_line("call"), call);
+    fields_.write_exit(json_, call);
+    if (columns_.self && call.timed()) json_.key("self_ns").number(call.self_ns());
+    if (columns_.thread_name)
+      json_.key("thread_name").string(catalog_.thread_name(call.thread.tid));
+    lines_.add(call.thread, json_.take_line());
+  }
+
+  bool done() const override { return lines_.failed(); }
+  Result<> finish() override { return lines_.finish(""); }
+
+ private:
+  const trace::Catalog& catalog_;
+  TraceColumns columns_;
+  JsonWriter json_;
+  CallJson fields_;
+  TraceLines lines_;
+};
+
+}  // namespace
+
+std::unique_ptr<analysis::CallSink> make_trace_view(const Context& context, TraceOptions options) {
+  if (context.style.json) return std::make_unique<TraceAsJson>(context, options);
+  return std::make_unique<TraceAsText>(context, options);
+}
+
+}  // namespace utrace::views

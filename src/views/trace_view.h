@@ -1,0 +1,19 @@
+#pragma once
+
+#include <memory>
+
+#include "analysis/call.h"
+#include "views/call_text.h"
+#include "views/context.h"
+
+namespace utrace::views {
+
+struct TraceOptions {
+  TraceColumns columns;
+  bool by_thread = false;  // all of one thread, then the next: nothing shows until the end
+};
+
+// The call graph, streamed.
+std::unique_ptr<analysis::CallSink> make_trace_view(const Context& context, TraceOptions options);
+
+}  // namespace utrace::views
