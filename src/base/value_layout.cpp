@@ -54,11 +54,10 @@ bool is_valid_layout(const ValueLayout& layout) {
 
 }  // namespace
 
-bool is_valid(const ValueLayouts& layouts) {
-  return layouts.returns <= ValueLayouts::Returns::value &&
-         layouts.syntax <= ValueLayouts::Syntax::go &&
-         (layouts.returns != ValueLayouts::Returns::value || is_valid_layout(layouts.result)) &&
-         std::all_of(layouts.arguments.begin(), layouts.arguments.end(), is_valid_layout);
+bool ValueLayouts::valid() const {
+  return returns <= Returns::value && syntax <= Syntax::go &&
+         (returns != Returns::value || is_valid_layout(result)) &&
+         std::all_of(arguments.begin(), arguments.end(), is_valid_layout);
 }
 
 }  // namespace utrace

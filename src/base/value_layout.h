@@ -15,6 +15,10 @@ enum class ValueRegister : std::uint8_t { ax, dx, cx, bx, si, di, bp, sp, r8, r9
 
 using TypeIndex = std::uint32_t;
 
+// Printing stops at this many fields of a record and items of a sequence.
+inline constexpr std::size_t kMostFieldsShown = 16;
+inline constexpr std::size_t kMostItemsShown = 8;
+
 // A field, a variant or an enumerator: see ValueType::Kind.
 struct ValueMember {
   std::string name;
@@ -41,7 +45,7 @@ struct ValueType {
     floating,
     enumeration,  // `target` is its integer type; each member has a name and a tag
     address,      // a pointer that is not followed
-    reference,    // a pointer to a `target`, which lies `count` bytes before where it points
+    reference,    // a pointer; its `target` lies `displacement` bytes from where it points
     c_string,     // a pointer to characters that end with a NUL
     text,         // members: a pointer to UTF-8, and its length
     slice,        // members: a pointer to `target`s, and their count
@@ -58,11 +62,12 @@ struct ValueType {
   std::uint32_t size = 0;
   TypeIndex target = 0;
   std::uint32_t count = 0;
+  std::int32_t displacement = 0;
   std::vector<ValueMember> members;
 
   template <class Visit>
   void fields(Visit&& visit) {
-    visit(kind, name, size, target, count, members);
+    visit(kind, name, size, target, count, displacement, members);
   }
 };
 
@@ -103,15 +108,15 @@ struct ValueLayouts {
   Syntax syntax = Syntax::c;
   ValueLayout result;
   std::vector<ValueLayout> arguments;
-  bool sets_errno = false;  // when it returns -1 or a null pointer
+  std::optional<std::int32_t> errno_result;  // the result that says that errno was set: -1 or 0
+
+  // Whether decoding can rely on what the comments above say.
+  bool valid() const;
 
   template <class Visit>
   void fields(Visit&& visit) {
-    visit(returns, syntax, result, arguments, sets_errno);
+    visit(returns, syntax, result, arguments, errno_result);
   }
 };
-
-// Whether decoding can rely on what the comments above say. Check layouts that come from a file.
-bool is_valid(const ValueLayouts& layouts);
 
 }  // namespace utrace
