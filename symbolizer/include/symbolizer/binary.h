@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -12,10 +13,15 @@
 
 namespace utrace::symbolizer {
 
+// Called now and then during long work; false cancels it. `total` is 0 where unknown.
+using Progress = std::function<bool(std::string_view doing, std::size_t done, std::size_t total)>;
+
 struct OpenOptions {
   std::string name;  // the path as its process knows it, where that is not the path opened
   std::string root;  // that process's root folder, under which debug files are looked for first
   std::vector<std::string> debug_files;  // more files and folders to look in
+  bool use_debuginfod = false;           // ask the servers in DEBUGINFOD_URLS for what is missing
+  Progress progress;
 };
 
 struct GoRuntime {

@@ -24,7 +24,9 @@ struct Function {
   CodeRange code;                     // of size 0 where neither a symbol nor an FDE gives one
   std::vector<CodeRange> cold_parts;  // those that symbols name
   bool is_clone = false;              // an optimiser changed its signature
+  bool is_local = false;              // only its own unit calls it, so its ABI is not fixed
   bool is_async_body = false;         // the poll function of a Rust async fn
+  bool is_go_assembly = false;        // not on Go's register ABI: r14 may hold anything
 };
 
 }  // namespace utrace::symbolizer

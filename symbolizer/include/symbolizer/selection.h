@@ -1,0 +1,46 @@
+#pragma once
+
+// Chooses functions from one file by name, by source file and by whose code they are.
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "symbolizer/binary.h"
+#include "symbolizer/pattern.h"
+
+namespace utrace::symbolizer {
+
+struct Query {
+  Patterns include;  // none: the program's own functions
+  Patterns exclude;
+  std::vector<std::string> source_paths;  // files, folders or globs; none: any
+  // Reads a pointer in the running program, as an address of this file: that tells which body an
+  // ifunc chose. Without it, every body that the ifunc may choose is selected.
+  std::function<std::optional<VirtualAddress>(VirtualAddress)> read_pointer;
+};
+
+struct Selected {
+  Function function;
+  bool named_exactly = false;  // by a pattern without a wildcard
+  bool undercounted = false;   // some calls run a copy that was inlined elsewhere
+};
+
+// A function that matches, and has no code of its own to show for it.
+struct Unreachable {
+  std::string name;
+  std::string reason;
+};
+
+struct Selection {
+  std::vector<Selected> functions;  // by address, each body once
+  std::vector<Unreachable> unreachable;
+  std::vector<bool> pattern_matched;  // for each of Query::include, whatever was then excluded
+  std::vector<std::string> notes;     // what the user should know, each a line
+};
+
+// Fails only where OpenOptions::progress cancels it.
+Result<Selection> select_functions(const Binary& binary, const Query& query);
+
+}  // namespace utrace::symbolizer

@@ -1,0 +1,104 @@
+#include "symbolizer/binary.h"
+
+#include "dwarf/function_die.h"
+#include "go/runtime.h"
+#include "parts.h"
+#include "text.h"
+
+namespace utrace::symbolizer {
+namespace {
+
+bool is_plt_stub(const ElfFile& file, VirtualAddress address) {
+  return std::ranges::any_of(file.sections(), [&](const Section& section) {
+    return section.range().contains(address) &&
+           (section.name.starts_with(".plt") || section.name == ".iplt");
+  });
+}
+
+}  // namespace
+
+Binary::Binary(std::unique_ptr<Parts> parts) : parts_(std::move(parts)) {}
+Binary::Binary(Binary&&) noexcept = default;
+Binary& Binary::operator=(Binary&&) noexcept = default;
+Binary::~Binary() = default;
+
+Result<Binary> Binary::open(const std::string& path, const OpenOptions& options) {
+  ElfFile file = UTRACE_TRY(ElfFile::open(path, options.name.empty() ? path : options.name));
+  UTRACE_TRY(file.check_runnable());
+  return Binary(std::make_unique<Parts>(std::move(file), options));
+}
+
+const std::string& Binary::name() const { return parts_->file.name(); }
+const std::string& Binary::build_id() const { return parts_->file.build_id(); }
+std::string Binary::interpreter() const { return std::string(parts_->file.interpreter()); }
+
+std::optional<GoRuntime> Binary::go_runtime() const {
+  if (parts_->go && !parts_->go_runtime) {
+    parts_->go_runtime = describe_go_runtime(*parts_->go, parts_->debug_info());
+  }
+  return parts_->go_runtime;
+}
+
+Bytes Binary::bytes_at(VirtualAddress address) const { return parts_->file.bytes_at(address); }
+
+std::optional<FileOffset> Binary::file_offset(VirtualAddress address) const {
+  return parts_->file.file_offset(address);
+}
+
+std::optional<VirtualAddress> Binary::address_at(FileOffset offset) const {
+  return parts_->file.address_at(offset);
+}
+
+std::optional<CodeRange> Binary::code_around(VirtualAddress address) const {
+  const SymbolTable& symbols = parts_->symbols();
+  if (const Symbol* symbol = symbols.function_around(address)) return symbol->code;
+  if (const Symbol* part = symbols.cold_part_around(address)) return part->code;
+  if (is_plt_stub(parts_->file, address)) return std::nullopt;
+  return parts_->frames().around(address);
+}
+
+std::optional<Function> Binary::function_around(VirtualAddress address) const {
+  const SymbolTable& symbols = parts_->symbols();
+  std::optional<CodeRange> code = code_around(address);
+  if (const Symbol* part = symbols.cold_part_around(address)) {
+    if (const Symbol* owner = symbols.owner_of(*part)) code = owner->code;
+  }
+  const auto names = symbols.at(code ? code->start : address);
+  if (names.empty()) return std::nullopt;
+  return parts_->describe(names[0], demangle(names[0].name, names[0].is_go));
+}
+
+std::vector<Function> Binary::functions_named(const std::vector<std::string_view>& symbols) const {
+  std::vector<Function> functions;
+  for (const Symbol& symbol : parts_->symbols().functions()) {
+    if (symbol.is_ifunc || !is_one_of(symbol.name, symbols)) continue;
+    if (!functions.empty() && functions.back().code.start == symbol.code.start) continue;
+    functions.push_back(parts_->describe(symbol, demangle(symbol.name, symbol.is_go)));
+  }
+  return functions;
+}
+
+std::optional<Binary::Slot> Binary::slot_at(VirtualAddress address) const {
+  return parts_->relocations().slot_at(address);
+}
+
+SourceLine Binary::declaration(const Function& function) const {
+  if (function.language != Language::go) {
+    if (const auto die = function_die(*this, function.code.start)) {
+      SourceLine declared = parts_->debug_info()->declaration(*die);
+      if (!declared.file.empty()) return declared;
+    }
+  }
+  return source_line(function.code.start);
+}
+
+SourceLine Binary::source_line(VirtualAddress address) const {
+  if (parts_->go && parts_->go->lines) {
+    SourceLine line = parts_->go->lines->source_line(address);
+    if (!line.file.empty()) return line;
+  }
+  DebugInfo* info = parts_->debug_info();
+  return info ? info->source_line(address) : SourceLine();
+}
+
+}  // namespace utrace::symbolizer

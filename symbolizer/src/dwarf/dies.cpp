@@ -1,0 +1,82 @@
+#include "dwarf/dies.h"
+
+#include <dwarf.h>
+
+namespace utrace::symbolizer {
+namespace {
+
+std::string_view text_in(Dwarf_Attribute* attribute) {
+  const char* text = dwarf_formstring(attribute);
+  return text == nullptr ? std::string_view() : text;
+}
+
+}  // namespace
+
+std::string_view text_of(Dwarf_Die die, unsigned attribute) {
+  Dwarf_Attribute found;
+  return text_in(dwarf_attr(&die, attribute, &found));
+}
+
+std::optional<std::uint64_t> number_of(Dwarf_Die die, unsigned attribute) {
+  Dwarf_Attribute found;
+  Dwarf_Word number = 0;
+  if (dwarf_formudata(dwarf_attr(&die, attribute, &found), &number) != 0) return std::nullopt;
+  return number;
+}
+
+std::optional<Dwarf_Die> die_of(Dwarf_Die die, unsigned attribute) {
+  Dwarf_Attribute found;
+  Dwarf_Die target;
+  if (!dwarf_formref_die(dwarf_attr(&die, attribute, &found), &target)) return std::nullopt;
+  return target;
+}
+
+std::string_view source_name(Dwarf_Die die) {
+  Dwarf_Attribute found;
+  return text_in(dwarf_attr_integrate(&die, DW_AT_name, &found));
+}
+
+std::string_view linkage_name(Dwarf_Die die) {
+  Dwarf_Attribute found;
+  const std::string_view name = text_in(dwarf_attr_integrate(&die, DW_AT_linkage_name, &found));
+  return name.empty() ? text_in(dwarf_attr_integrate(&die, DW_AT_MIPS_linkage_name, &found)) : name;
+}
+
+std::vector<CodeRange> ranges_of(Dwarf_Die die) {
+  std::vector<CodeRange> ranges;
+  Dwarf_Addr base = 0, start = 0, end = 0;
+  for (std::ptrdiff_t next = 0; (next = dwarf_ranges(&die, next, &base, &start, &end)) > 0;) {
+    if (end > start) ranges.push_back({VirtualAddress{start}, end - start});
+  }
+  return ranges;
+}
+
+void walk_unit(Dwarf_Die unit, const DieVisitor& visit) {
+  Dwarf* dwarf = dwarf_cu_getdwarf(unit.cu);
+  std::vector<Dwarf_Die> parents;
+  Dwarf_Die die;
+  if (dwarf_child(&unit, &die) != 0) return;
+  while (true) {
+    Dwarf_Die next{};
+    if (visit(die, dwarf_tag(&die), parents) && dwarf_child(&die, &next) == 0) {
+      parents.push_back(die);
+      die = next;
+      continue;
+    }
+    const int status = dwarf_siblingof(&die, &next);
+    if (status < 0) return;
+    // After a last child, libdw points to the zero byte that ends the list. Going on from there
+    // saves the second pass over all children that asking for the parent's sibling would take.
+    for (bool list_ended = status == 1; list_ended;) {
+      if (parents.empty() || next.addr == nullptr) return;
+      parents.pop_back();
+      auto* following = static_cast<std::uint8_t*>(next.addr) + 1;
+      if (!dwarf_die_addr_die(dwarf, following, &next) || next.cu != unit.cu) return;
+      list_ended = *following == 0;
+    }
+    if (next.addr <= die.addr) return;
+    die = next;
+  }
+}
+
+}  // namespace utrace::symbolizer

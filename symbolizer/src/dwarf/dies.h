@@ -1,0 +1,33 @@
+#pragma once
+
+// Reading and walking debugging information entries.
+
+#include <elfutils/libdw.h>
+
+#include <functional>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "symbolizer/function.h"
+
+namespace utrace::symbolizer {
+
+// These read the entry's own attribute: none inherits from an origin or a specification.
+std::string_view text_of(Dwarf_Die die, unsigned attribute);
+std::optional<std::uint64_t> number_of(Dwarf_Die die, unsigned attribute);
+std::optional<Dwarf_Die> die_of(Dwarf_Die die, unsigned attribute);
+
+// These do inherit. Empty where there is none.
+std::string_view source_name(Dwarf_Die die);
+std::string_view linkage_name(Dwarf_Die die);
+
+std::vector<CodeRange> ranges_of(Dwarf_Die die);
+
+// Calls `visit` for each entry below `unit`, in order, with the entries around it, outermost
+// first. `visit` says whether it wants that entry's children. Takes linear time and no recursion.
+using DieVisitor = std::function<bool(Dwarf_Die& die, int tag, std::span<Dwarf_Die> parents)>;
+void walk_unit(Dwarf_Die unit, const DieVisitor& visit);
+
+}  // namespace utrace::symbolizer

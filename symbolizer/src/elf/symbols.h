@@ -1,0 +1,28 @@
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "elf/elf_file.h"
+
+namespace utrace::symbolizer {
+
+// One name of some code.
+struct Symbol {
+  std::string_view name;     // mangled, without its version
+  std::string_view version;  // "GLIBC_2.14"
+  CodeRange code;
+  std::uint32_t object = 0;  // numbers the object file that a local symbol came from; else 0
+  bool is_local = false;
+  bool is_ifunc = false;  // `code` is the resolver
+  bool is_old_version = false;
+  bool is_go = false;
+  bool is_go_assembly = false;
+};
+
+// Append the functions that `source` defines in the code of `program`. The two differ where
+// `source` is a debug file.
+void read_symtab(const ElfFile& source, const ElfFile& program, std::vector<Symbol>& symbols);
+void read_dynsym(const ElfFile& program, std::vector<Symbol>& symbols);
+
+}  // namespace utrace::symbolizer

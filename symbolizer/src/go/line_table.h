@@ -1,0 +1,42 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "base/bytes.h"
+#include "symbolizer/function.h"
+
+namespace utrace::symbolizer {
+
+// Go's own table of functions and lines (.gopclntab, as of Go 1.18), which survives stripping.
+class GoLineTable {
+ public:
+  struct Entry {
+    std::string_view name;
+    CodeRange code;  // without the padding after it
+    bool is_assembly = false;
+  };
+
+  // Nothing unless `bytes` start with such a table. `text` is the address of runtime.text.
+  static std::optional<GoLineTable> parse(Bytes bytes, VirtualAddress text);
+
+  std::size_t size() const { return count_; }
+  Entry entry(std::size_t index) const;
+  std::optional<std::size_t> index_around(VirtualAddress address) const;
+  SourceLine source_line(VirtualAddress address) const;
+  // Also those of functions that were inlined everywhere.
+  std::vector<std::string_view> names() const;
+
+ private:
+  GoLineTable() = default;
+  VirtualAddress start(std::size_t index) const;
+  std::uint32_t field(std::size_t index, std::uint32_t offset) const;
+
+  VirtualAddress text_{};
+  std::size_t count_ = 0;
+  std::uint32_t flags_offset_ = 0;
+  Bytes names_, units_, files_, values_, functions_;
+};
+
+}  // namespace utrace::symbolizer

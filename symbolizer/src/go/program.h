@@ -1,0 +1,28 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "elf/elf_file.h"
+#include "go/line_table.h"
+
+namespace utrace::symbolizer {
+
+// What Go's linker leaves in a file. The views point into it.
+struct GoProgram {
+  std::string_view version;  // "go1.19.8"; empty where unknown
+  std::string_view main_module;
+  std::vector<std::string_view> other_modules;
+  std::optional<GoLineTable> lines;
+
+  // 19 for "go1.19.8"; 0 where unknown.
+  int release() const;
+  // Whether a function of this name is in package main or the main module.
+  bool owns(std::string_view function) const;
+};
+
+// Nothing for a file without Go code.
+std::optional<GoProgram> read_go_program(const ElfFile& file);
+
+}  // namespace utrace::symbolizer

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+
+#include "dwarf/debug_info.h"
+#include "elf/elf_file.h"
+#include "elf/frame_table.h"
+#include "elf/relocations.h"
+#include "go/program.h"
+#include "names/name.h"
+#include "symbol_table.h"
+#include "symbolizer/binary.h"
+
+namespace utrace::symbolizer {
+
+// The tables of one file, each read when first asked for.
+struct Binary::Parts {
+  Parts(ElfFile opened, OpenOptions given);
+
+  const ElfFile file;
+  const OpenOptions options;
+  const std::optional<GoProgram> go;
+  std::optional<GoRuntime> go_runtime;
+
+  const SymbolTable& symbols();
+  const FrameTable& frames();
+  const Relocations& relocations();
+  DebugInfo* debug_info();  // null without DWARF
+
+  // The function that `symbol` names, which demangles to `name`.
+  Function describe(const Symbol& symbol, Name name);
+  // The symbol's own range, or the FDE's where that has no size.
+  CodeRange code_of(const Symbol& symbol);
+
+ private:
+  std::optional<SymbolTable> symbols_;
+  std::optional<FrameTable> frames_;
+  std::optional<Relocations> relocations_;
+  std::optional<std::unique_ptr<DebugInfo>> debug_info_;
+};
+
+}  // namespace utrace::symbolizer

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <vector>
+
+#include "elf/elf_file.h"
+
+namespace utrace::symbolizer {
+
+// An address that an instruction names.
+struct Reference {
+  enum class Kind : std::uint8_t { call, jump, value, load };
+  Kind kind = Kind::value;
+  VirtualAddress target{};  // for a load, also in a call or jump through memory: the slot
+};
+
+// In order, up to the first bytes that are no instruction.
+std::vector<Reference> references_in(const ElfFile& file, CodeRange code);
+
+}  // namespace utrace::symbolizer
