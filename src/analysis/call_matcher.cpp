@@ -14,6 +14,12 @@ constexpr std::uint32_t kMaxTailCalls = 4096;
 // far.
 constexpr std::uint64_t kMaxDeadFrameSize = 32 << 10;
 
+bool can_tail_call(const trace::FunctionInfo& caller, const trace::FunctionInfo& callee) {
+  return caller.exit_follows_any_jump ||
+         (caller.module == callee.module &&
+          std::ranges::binary_search(caller.tail_callees, callee.address));
+}
+
 class CallMatcher final : public trace::EventSink {
  public:
   CallMatcher(trace::Catalog& catalog, CallSink& calls) : catalog_(catalog), calls_(calls) {}
@@ -63,8 +69,7 @@ class CallMatcher final : public trace::EventSink {
       const trace::FunctionInfo& entered = catalog_.function(entry.function);
       const bool same_caller = top.call.call_site == entry.frame.return_address;
       if (same_caller && running.id == entered.id && running.loops_to_entry) return;
-      if (!same_caller || running.module != entered.module ||
-          !std::ranges::binary_search(running.tail_callees, entered.address)) {
+      if (!same_caller || !can_tail_call(running, entered)) {
         close_slot(stack, CallEnd::unwound);
       } else if (top.tail_calls == kMaxTailCalls) {
         close_slot(stack, CallEnd::tail_call);

@@ -80,11 +80,13 @@ struct FunctionInfo {
   std::uint32_t inner_cost_ns = 0;          // what its probes add to its own duration
   std::uint32_t total_cost_ns = 0;          // what they add to its callers'
   ValueLayouts values;
+  bool exit_follows_any_jump = false;  // a uretprobe: whatever enters its slot is a tail callee
 
   template <class Visit>
   void fields(Visit&& visit) {
     visit(id, name, symbol, aliases, module, address, file, line, kind, undercounted,
-          loops_to_entry, tail_callees, inner_cost_ns, total_cost_ns, values);
+          loops_to_entry, tail_callees, inner_cost_ns, total_cost_ns, values,
+          exit_follows_any_jump);
   }
 };
 
@@ -127,6 +129,7 @@ struct Skipped {
 // Something that the user should know about the result, for standard error.
 struct Note {
   std::string text;
+  bool live_only = false;  // progress, which a recording leaves out
 
   template <class Visit>
   void fields(Visit&& visit) {
