@@ -1,0 +1,118 @@
+#include "analysis/flight_recorder.h"
+
+#include <algorithm>
+
+#include "base/units.h"
+
+namespace utrace::analysis {
+
+class FlightRecorder::Events final : public trace::EventSink {
+ public:
+  explicit Events(FlightRecorder& recorder) : recorder_(recorder) {}
+
+  void on_event(const trace::Event& event) override {
+    recorder_.window_.add(event);
+    if (const auto* tick = std::get_if<trace::Tick>(&event)) recorder_.on_tick(tick->time_ns);
+  }
+  bool done() const override { return recorder_.done(); }
+  Result<> finish() override { return recorder_.finish(); }
+
+ private:
+  FlightRecorder& recorder_;
+};
+
+class FlightRecorder::Calls final : public CallSink {
+ public:
+  explicit Calls(FlightRecorder& recorder) : recorder_(recorder) {}
+
+  void on_begin(const Call& call) override { recorder_.window_.on_begin(call); }
+  void on_end(const Call& call) override {
+    recorder_.window_.on_end(call);
+    recorder_.check(call);
+  }
+  Result<> finish() override { return {}; }
+
+ private:
+  FlightRecorder& recorder_;
+};
+
+std::unique_ptr<trace::EventSink> FlightRecorder::make_event_sink() {
+  return std::make_unique<Events>(*this);
+}
+
+std::unique_ptr<CallSink> FlightRecorder::make_call_sink() {
+  return std::make_unique<Calls>(*this);
+}
+
+void FlightRecorder::on_tick(std::uint64_t time_ns) {
+  // A window is longer than was asked by at most one block.
+  constexpr std::uint64_t kBlocksInWindow = 32;
+  window_start_ns_ = time_ns - std::min(time_ns, options_.last_ns);
+  if (options_.signalled() && !firing_) firing_ = {"utrace got a signal"};
+  if (firing_) write_window();
+  if (time_ns < window_.block_start_ns() + options_.last_ns / kBlocksInWindow) return;
+  window_.end_block();
+  drop_old_blocks();
+}
+
+void FlightRecorder::check(const Call& call) {
+  const auto holds = [&](const Trigger* trigger) { return trigger->holds_for(call); };
+  if (std::ranges::none_of(triggers_of(call.function), holds)) return;
+  if (!firing_) {
+    const char* outcome = call.error ? "failed after" : call.timed() ? "took" : "was open for";
+    firing_ = {fmt::format("{} {} {:.3f} ms in thread {}", catalog_.function(call.function).name,
+                           outcome, static_cast<double>(call.duration_ns()) / kMillisecond,
+                           call.thread.tid)};
+  }
+  firing_->call_id = std::min(firing_->call_id, call.id);
+}
+
+const std::vector<const Trigger*>& FlightRecorder::triggers_of(trace::FunctionId function) {
+  while (triggers_of_function_.size() <= function) {
+    const trace::FunctionInfo& next = catalog_.function(triggers_of_function_.size());
+    std::vector<const Trigger*>& triggers = triggers_of_function_.emplace_back();
+    for (const auto& [trigger, names] : options_.triggers) {
+      if (trigger.on == Trigger::On::call && (trigger.pattern.empty() || names(next))) {
+        triggers.push_back(&trigger);
+      }
+    }
+  }
+  return triggers_of_function_[function];
+}
+
+// What is older than the window stays while a call that began in it may yet fire a trigger. Where
+// any call may, `main` would hold on to all the memory for ever, so such calls get a part.
+void FlightRecorder::drop_old_blocks() {
+  constexpr std::size_t kShareOfUnnamed = 8;
+  const auto may_fire = [&](trace::FunctionId id) { return !triggers_of(id).empty(); };
+  const auto is_named = [&](trace::FunctionId id) {
+    return std::ranges::any_of(triggers_of(id),
+                               [](auto* named) { return !named->pattern.empty(); });
+  };
+  window_.drop_before({window_start_ns_, window_.oldest_open_call(may_fire)});
+  window_.drop_before({window_start_ns_, window_.oldest_open_call(is_named)},
+                      options_.max_bytes / kShareOfUnnamed);
+}
+
+void FlightRecorder::write_window() {
+  const Firing firing = *std::exchange(firing_, std::nullopt);
+  if (done()) return;
+  const std::string path = options_.path_of_window(++written_);
+  status_ = [&]() -> Result<> {
+    trace::RecordingWriter writer(UTRACE_TRY(StagedFile::create(path)));
+    return window_.write({window_start_ns_, firing.call_id}, firing.reason, writer);
+  }();
+  if (status_) options_.note(fmt::format("wrote {}, as {}", path, firing.reason));
+}
+
+Result<> FlightRecorder::finish() {
+  const auto on_exit = [](const auto& armed) { return armed.trigger.on == Trigger::On::exit; };
+  if (!firing_ && (options_.triggers.empty() || std::ranges::any_of(options_.triggers, on_exit))) {
+    firing_ = {"the trace ended"};
+  }
+  if (firing_) write_window();
+  if (written_ == 0) options_.note("no trigger fired, so nothing was written");
+  return status_;
+}
+
+}  // namespace utrace::analysis

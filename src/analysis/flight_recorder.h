@@ -1,0 +1,62 @@
+#pragma once
+
+#include <functional>
+
+#include "analysis/flight_window.h"
+#include "analysis/trigger.h"
+
+namespace utrace::analysis {
+
+struct FlightOptions {
+  struct Armed {
+    Trigger trigger;
+    std::function<bool(const trace::FunctionInfo&)> names;  // whether its pattern matches
+  };
+  std::uint64_t last_ns = 0;
+  std::size_t max_bytes = 0;
+  std::uint64_t windows = 1;  // how many to write before it is done
+  std::vector<Armed> triggers;
+  // Asked at each tick: whether the user has asked for a window since the last.
+  std::function<bool()> signalled;
+  // The file for a window; they count from 1.
+  std::function<std::string(std::uint64_t)> path_of_window;
+  std::function<void(std::string_view)> note;
+};
+
+// Keeps a source's latest events, and writes them as a recording when a trigger fires. Give it
+// each event ahead of the call matcher, and the matcher's calls; finish those first.
+class FlightRecorder {
+ public:
+  FlightRecorder(const trace::Catalog& catalog, FlightOptions options)
+      : catalog_(catalog), options_(std::move(options)), window_(options_.max_bytes) {}
+
+  std::unique_ptr<trace::EventSink> make_event_sink();
+  std::unique_ptr<CallSink> make_call_sink();
+
+ private:
+  class Events;
+  class Calls;
+  struct Firing {
+    std::string reason;
+    std::uint64_t call_id = FlightWindow::kNoCall;
+  };
+
+  void on_tick(std::uint64_t time_ns);
+  void check(const Call& call);
+  const std::vector<const Trigger*>& triggers_of(trace::FunctionId function);
+  void drop_old_blocks();
+  void write_window();
+  bool done() const { return !status_ || written_ == options_.windows; }
+  Result<> finish();
+
+  const trace::Catalog& catalog_;
+  FlightOptions options_;
+  FlightWindow window_;
+  std::vector<std::vector<const Trigger*>> triggers_of_function_;
+  std::optional<Firing> firing_;  // written at the next tick, when all threads have caught up
+  std::uint64_t window_start_ns_ = 0;
+  std::uint64_t written_ = 0;
+  Result<> status_;
+};
+
+}  // namespace utrace::analysis

@@ -1,0 +1,85 @@
+#include "views/export/timeline_tracks.h"
+
+namespace utrace::views {
+
+TimelineTracks::Lane& TimelineTracks::lane_of(const analysis::Call& call) {
+  const auto [found, is_new] = leases_.try_emplace(call.stack);
+  Lease& lease = found->second;
+  if (is_new) {
+    lease.owner = &owner_of(call.thread, call.goroutine);
+    lease.lane = take_lane(*lease.owner, call.start_ns);
+  }
+  return lease.owner->lanes[lease.lane];
+}
+
+void TimelineTracks::release(std::uint64_t stack) {
+  const Lease lease = leases_.extract(stack).mapped();
+  lease.owner->free.insert(lease.lane);
+}
+
+const Track& TimelineTracks::thread_track(trace::ThreadId thread) {
+  return owner_of(thread, 0).lanes.front().track;
+}
+
+Track TimelineTracks::add_track(Track::Kind kind, std::uint64_t parent, trace::ThreadId thread,
+                                std::string name) {
+  Track track{++last_id_, parent, kind, thread, std::move(name)};
+  format_.describe(track);
+  return track;
+}
+
+void TimelineTracks::rename(const trace::ThreadName& named) {
+  const auto set_name = [&](Track& track) {
+    track.name = named.name;
+    format_.describe(track);
+  };
+  const auto owner = owners_.find({named.thread.pid, named.thread.tid});
+  if (owner != owners_.end()) set_name(owner->second.lanes.front().track);
+  const auto process = processes_.find(named.thread.tid);
+  if (process != processes_.end()) set_name(process->second);
+}
+
+void TimelineTracks::forget(trace::ThreadId thread) {
+  const auto found = owners_.find({thread.pid, thread.tid});
+  if (found != owners_.end() && found->second.free.size() == found->second.lanes.size()) {
+    owners_.erase(found);
+  }
+}
+
+std::uint64_t TimelineTracks::process_track(std::uint32_t pid) {
+  const auto [found, is_new] = processes_.try_emplace(pid);
+  if (is_new) {
+    std::string name(catalog_.thread_name(pid));
+    if (name.empty() && !catalog_.header().command.empty()) name = catalog_.header().command[0];
+    found->second = add_track(Track::Kind::process, 0, {pid, 0}, name);
+  }
+  return found->second.id;
+}
+
+TimelineTracks::Owner& TimelineTracks::owner_of(trace::ThreadId thread, std::uint64_t goroutine) {
+  Owner& owner = owners_[{thread.pid, goroutine != 0 ? goroutine : thread.tid}];
+  if (!owner.lanes.empty()) return owner;
+  const std::uint64_t process = process_track(thread.pid);
+  owner.lanes.push_back({goroutine != 0
+                             ? add_track(Track::Kind::lane, process, {thread.pid, 0},
+                                         fmt::format("goroutine {:#x}", goroutine))
+                             : add_track(Track::Kind::thread, process, thread,
+                                         std::string(catalog_.thread_name(thread.tid)))});
+  owner.free.insert(0);
+  return owner;
+}
+
+// A filter can hold calls back, so a lane that is free now may have been in use at `start_ns`.
+std::size_t TimelineTracks::take_lane(Owner& owner, std::uint64_t start_ns) {
+  constexpr int kLanesToTry = 16;
+  auto lane = owner.free.begin();
+  for (int tried = 0; tried < kLanesToTry && lane != owner.free.end(); ++tried, ++lane) {
+    if (owner.lanes[*lane].last_ns <= start_ns) return owner.free.extract(lane).value();
+  }
+  const Track& first = owner.lanes.front().track;
+  const std::string name = fmt::format("{}, stack {}", first.name, owner.lanes.size() + 1);
+  owner.lanes.push_back({add_track(Track::Kind::lane, first.parent, first.thread, name)});
+  return owner.lanes.size() - 1;
+}
+
+}  // namespace utrace::views
