@@ -71,6 +71,11 @@ struct ValueType {
   }
 };
 
+// An array of C's `char`, which reads as text.
+inline bool is_text_array(const ValueType& array, const ValueType& item) {
+  return array.count > 0 && item.kind == ValueType::Kind::character && item.size == 1;
+}
+
 // `size` bytes of a value, from `offset` on.
 struct ValuePiece {
   std::uint32_t offset = 0;

@@ -2,15 +2,124 @@
 
 #include <fmt/core.h>
 
-namespace utrace::trace {
+#include <algorithm>
+#include <cstring>
 
-Value decode_result(const FunctionInfo& function, const CapturedValues& captured) {
-  if (function.values.returns == ValueLayouts::Returns::nothing) return {Value::Kind::nothing};
-  return {Value::Kind::untyped, fmt::format("{:#x}", captured.result_register)};
+#include "base/text.h"
+#include "trace/values/printer.h"
+#include "trace/values/scalars.h"
+
+namespace utrace::trace {
+namespace {
+
+constexpr std::int64_t kLargestErrno = 4095;
+
+bool is_negated_errno(__int128 number) { return number < 0 && number >= -kLargestErrno; }
+
+// Without a type, a register whose upper half is clear may hold a negative int.
+std::int64_t likely_signed(std::uint64_t raw) {
+  return raw >> 32 == 0 ? static_cast<std::int32_t>(raw) : static_cast<std::int64_t>(raw);
 }
 
-bool result_is_error(const FunctionInfo&, const CapturedValues&) { return false; }
+Value raw_value(std::uint64_t raw) {
+  const std::int64_t number = likely_signed(raw);
+  return {Value::Kind::untyped,
+          is_negated_errno(number) ? std::to_string(number) : fmt::format("{:#x}", raw)};
+}
 
-std::vector<NamedValue> decode_arguments(const FunctionInfo&, const CapturedValues&) { return {}; }
+ValueSource result_source(const ValueLayouts& layouts, const CapturedValues& captured) {
+  return {layouts.result, Snapshot(captured.at_exit, captured.result_register),
+          Snapshot(captured.at_entry)};
+}
+
+ValueSource argument_source(const ValueLayout& argument, const CapturedValues& captured) {
+  return {argument, Snapshot(captured.at_entry), Snapshot(captured.at_entry)};
+}
+
+bool has_set_errno(const ValueLayouts& layouts, const CapturedValues& captured) {
+  return layouts.errno_result == likely_signed(captured.result_register);
+}
+
+bool is_go_error(const Object& object) {
+  return object.type().kind == ValueType::Kind::interface && object.type().name == "error" &&
+         object.word().value_or(0) != 0;
+}
+
+bool is_failure(const Object& object, ValueLayouts::Syntax syntax) {
+  const ValueType& type = object.type();
+  if (type.kind == ValueType::Kind::signed_integer) {
+    return is_negated_errno(static_cast<__int128>(object.bits().value_or(0)));
+  }
+  if (syntax == ValueLayouts::Syntax::go && type.kind == ValueType::Kind::tuple) {
+    return std::any_of(type.members.begin(), type.members.end(), [&](const ValueMember& member) {
+      return is_go_error(object.member(member));
+    });
+  }
+  if (type.kind != ValueType::Kind::variants && type.kind != ValueType::Kind::enumeration) {
+    return is_go_error(object);
+  }
+  const ValueMember* present =
+      syntax == ValueLayouts::Syntax::rust ? object.alternative() : nullptr;
+  if (present == nullptr) return false;
+  if (present->name != "Ready" || type.kind != ValueType::Kind::variants)
+    return present->name == "Err";
+  const auto polled = object.member(*present).field("0");
+  return polled && is_failure(*polled, syntax);
+}
+
+void add_errno(Value& value, int code) {
+  const char* name = strerrorname_np(code);
+  if (name == nullptr || code == 0) return;
+  value.errno_name = name;
+  value.text += fmt::format(" {} ({})", name, error_message(code));
+}
+
+}  // namespace
+
+Value decode_result(const FunctionInfo& function, const CapturedValues& captured) {
+  const ValueLayouts& layouts = function.values;
+  if (layouts.returns == ValueLayouts::Returns::nothing) return {Value::Kind::nothing};
+  const ValueSource source = result_source(layouts, captured);
+  Value value = layouts.returns == ValueLayouts::Returns::value
+                    ? print_object(Object(source), layouts.syntax)
+                    : raw_value(captured.result_register);
+  if (has_set_errno(layouts, captured)) add_errno(value, source.now.errno_value().value_or(0));
+  return value;
+}
+
+bool result_is_error(const FunctionInfo& function, const CapturedValues& captured) {
+  const ValueLayouts& layouts = function.values;
+  if (has_set_errno(layouts, captured)) return true;
+  if (layouts.returns != ValueLayouts::Returns::value) return false;
+  const ValueSource source = result_source(layouts, captured);
+  return is_failure(Object(source), layouts.syntax);
+}
+
+std::vector<NamedValue> decode_arguments(const FunctionInfo& function,
+                                         const CapturedValues& captured) {
+  std::vector<NamedValue> values;
+  values.reserve(function.values.arguments.size());
+  for (const ValueLayout& argument : function.values.arguments) {
+    const ValueSource source = argument_source(argument, captured);
+    values.push_back(
+        {printable(argument.name), print_object(Object(source), function.values.syntax)});
+  }
+  return values;
+}
+
+std::optional<Value> decode_part(const FunctionInfo& function, const CapturedValues& captured,
+                                 const ValueLayout* argument, std::span<const std::string> fields) {
+  const ValueLayouts& layouts = function.values;
+  if (argument == nullptr && fields.empty()) return decode_result(function, captured);
+  if (argument == nullptr && layouts.returns != ValueLayouts::Returns::value) return std::nullopt;
+  const ValueSource source =
+      argument != nullptr ? argument_source(*argument, captured) : result_source(layouts, captured);
+  std::optional<Object> object = Object(source);
+  for (const std::string& name : fields) {
+    object = object->field(name);
+    if (!object) return std::nullopt;
+  }
+  return print_object(*object, layouts.syntax);
+}
 
 }  // namespace utrace::trace

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -26,9 +28,10 @@ struct Value {
     text,     // `json` is the content of a JSON string
   };
   Kind kind = Kind::untyped;
-  std::string text;     // as its language prints it; safe for a terminal
-  std::string json;     // valid UTF-8
-  std::string variant;  // of an enum, else empty
+  std::string text;        // as its language prints it; safe for a terminal
+  std::string json;        // valid UTF-8
+  std::string variant;     // of an enum, else empty
+  std::string errno_name;  // "ENOENT" after a failed call of the C library; `text` has it too
 };
 
 struct NamedValue {
@@ -38,11 +41,17 @@ struct NamedValue {
 
 // These two are for calls that returned.
 Value decode_result(const FunctionInfo& function, const CapturedValues& captured);
-// A signed integer from -4095 to -1, an Err, or a non-nil Go error. Allocates nothing.
+// A signed integer from -4095 to -1, an Err, a non-nil Go error, or the C library's sign that it
+// set errno. Allocates nothing.
 bool result_is_error(const FunctionInfo& function, const CapturedValues& captured);
 
 // Empty where arguments were not captured.
 std::vector<NamedValue> decode_arguments(const FunctionInfo& function,
                                          const CapturedValues& captured);
+
+// An argument, or the result where `argument` is null, or the field of one that `fields` lead to.
+// Nothing where the value has no such field, or none that can be reached.
+std::optional<Value> decode_part(const FunctionInfo& function, const CapturedValues& captured,
+                                 const ValueLayout* argument, std::span<const std::string> fields);
 
 }  // namespace utrace::trace

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/result.h"
+#include "base/value_layout.h"
+#include "symbolizer/function.h"
+#include "symbolizer/pattern.h"
+
+namespace utrace::capture {
+
+// The result types that the user gave with --ret-type.
+class StatedResults {
+ public:
+  // Each is PATTERN=TYPE.
+  static Result<StatedResults> parse(const std::vector<std::string>& statements);
+
+  // Replaces the result's layout where a statement names the function; the last one counts.
+  void apply(const symbolizer::Function& function, ValueLayouts& layouts) const;
+
+ private:
+  struct Statement {
+    symbolizer::Patterns pattern;
+    ValueType type;  // of size 0 for void
+  };
+  std::vector<Statement> statements_;
+};
+
+}  // namespace utrace::capture

@@ -1,0 +1,20 @@
+#pragma once
+
+// Values that have no parts.
+
+#include "trace/value.h"
+#include "trace/values/object.h"
+
+namespace utrace::trace {
+
+Value unknown_value();
+
+// Nothing for a record, a sequence or another type that has parts.
+std::optional<Value> scalar_value(const Object& object, ValueLayouts::Syntax syntax);
+
+Value address_value(std::optional<std::uint64_t> address, ValueLayouts::Syntax syntax);
+
+// "No such file or directory".
+std::string error_message(int code);
+
+}  // namespace utrace::trace

@@ -1,0 +1,72 @@
+#include "trace/values/snapshot.h"
+
+#include <algorithm>
+
+namespace utrace::trace {
+
+// A source may leave off trailing zeros.
+void Snapshot::copy_out(std::size_t at, std::span<std::uint8_t> out) const {
+  const Bytes rest = captured_.subspan(std::min(at, captured_.size()));
+  const std::size_t present = std::min(rest.size(), out.size());
+  std::fill(std::copy_n(rest.begin(), present, out.begin()), out.end(), 0);
+}
+
+std::uint64_t Snapshot::word_at(std::size_t at) const {
+  if (const auto whole = read_at<std::uint64_t>(captured_, at)) return *whole;
+  std::uint64_t word = 0;
+  copy_out(at, bytes_of(word));
+  return word;
+}
+
+template <class Wanted>
+std::optional<Snapshot::Copy> Snapshot::find(const Wanted& wanted) const {
+  for (std::size_t at = 0; const std::uint64_t label = word_at(at);) {
+    const std::size_t room = (label >> kCopyTagShift & 0xf) * 8;
+    Copy copy{static_cast<CopyKind>(label >> (kCopyTagShift + 4)),
+              label & ((std::uint64_t{1} << kCopyLengthShift) - 1), at + sizeof label,
+              std::min<std::size_t>(label >> kCopyLengthShift & 0xff, room)};
+    if (copy.kind == CopyKind::c_string) {
+      // The kernel ends a string that fills its room with a NUL of its own.
+      if (copy.length == room && room > 0) --copy.length;
+      copy.kind = CopyKind::memory;
+    }
+    if (copy.length > 0 && wanted(copy)) return copy;
+    at = copy.at + room;
+  }
+  return std::nullopt;
+}
+
+std::optional<std::uint64_t> Snapshot::value_of(ValueRegister wanted) const {
+  if (wanted == ValueRegister::ax && result_register_) return result_register_;
+  const auto found = find([&](const Copy& copy) {
+    return copy.kind == CopyKind::in_register && copy.address == static_cast<unsigned>(wanted);
+  });
+  return found ? std::optional(word_at(found->at)) : std::nullopt;
+}
+
+std::size_t Snapshot::read(std::uint64_t address, std::span<std::uint8_t> out) const {
+  std::size_t done = 0;
+  while (done < out.size()) {
+    const auto found = find([&](const Copy& copy) {
+      return copy.kind == CopyKind::memory && address + done - copy.address < copy.length;
+    });
+    if (!found) break;
+    const std::size_t skipped = address + done - found->address;
+    const std::size_t length = std::min(found->length - skipped, out.size() - done);
+    copy_out(found->at + skipped, out.subspan(done, length));
+    done += length;
+  }
+  return done;
+}
+
+std::optional<std::uint64_t> Snapshot::word(std::uint64_t address) const {
+  std::uint64_t word = 0;
+  return read(address, bytes_of(word)) == sizeof word ? std::optional(word) : std::nullopt;
+}
+
+std::optional<int> Snapshot::errno_value() const {
+  const auto found = find([](const Copy& copy) { return copy.kind == CopyKind::errno_value; });
+  return found ? std::optional(static_cast<int>(word_at(found->at))) : std::nullopt;
+}
+
+}  // namespace utrace::trace

@@ -1,0 +1,38 @@
+#pragma once
+
+// Finds where a function's result and arguments are, and what their types look like.
+
+#include <memory>
+#include <optional>
+
+#include "base/value_layout.h"
+#include "symbolizer/binary.h"
+
+namespace utrace::symbolizer {
+
+// Where errno lies, as a distance from the thread pointer.
+struct ErrnoPlace {
+  std::optional<VirtualAddress> slot;  // holds the distance once the file is loaded
+  std::int64_t distance = 0;           // where there is no slot
+
+  auto operator<=>(const ErrnoPlace&) const = default;
+};
+
+// Keeps what it learns of one file, which must outlive it.
+class ValueReader {
+ public:
+  explicit ValueReader(const Binary& binary);
+  ~ValueReader();
+
+  // A value gets pieces only where the ABI, DWARF or the machine code shows that they hold it.
+  ValueLayouts layouts(const Function& function, bool result, bool arguments);
+
+  // Nothing unless the file holds the C library.
+  const std::optional<ErrnoPlace>& errno_place();
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace utrace::symbolizer

@@ -1,0 +1,94 @@
+// libstdc++'s types, known by their name and their fields together. Another library's print as
+// plain classes.
+
+#include "type_table.h"
+
+namespace utrace::symbolizer::types {
+namespace {
+
+constexpr std::string_view kStdStringName = "basic_string<char, ";
+
+std::optional<ValueType> cpp_sequence(TypeTable& table, Die type, Kind kind, const char* start_name,
+                                      const char* extent_name, Nesting nesting) {
+  const auto start = find_field(type, start_name);
+  const auto extent = find_field(type, extent_name);
+  if (!start || !extent || !start->type.is_pointer()) return std::nullopt;
+  const Die item = start->type.type();
+  if (kind == Kind::text) {
+    if (item.name() != "char") return std::nullopt;
+    return sequence(kind, start->offset, extent->offset);
+  }
+  return sequence(kind, start->offset, extent->offset, table.add(item, nesting.behind_pointer()));
+}
+
+TypeIndex wrapped(TypeTable& table, std::string name, std::uint64_t offset, TypeIndex content) {
+  return table.add(
+      {.kind = Kind::tuple, .name = std::move(name), .members = {member_at(offset, content)}});
+}
+
+// `empty` where the tag is 0, else `name` around the content.
+ValueType nullable(TypeTable& table, ValueMember tag, const char* empty, const std::string& name,
+                   std::uint64_t offset, TypeIndex content) {
+  return {.kind = Kind::variants,
+          .members = {std::move(tag),
+                      {empty, table.add(ValueType{Kind::tuple}), 0, 0},
+                      {name, wrapped(table, name, offset, content)}}};
+}
+
+std::optional<ValueType> cpp_optional(TypeTable& table, Die type, Nesting nesting) {
+  const auto engaged = find_field(type, "_M_engaged");
+  const auto value = find_field(type, "_M_value");
+  if (!engaged || !value) return std::nullopt;
+  return nullable(table, table.member(*engaged, nesting), "nullopt", "optional", value->offset,
+                  table.add(value->type, nesting.inside()));
+}
+
+std::optional<ValueType> smart_pointer(TypeTable& table, Die type, const std::string& name,
+                                       Nesting nesting) {
+  // With a deleter that has state, a unique_ptr is more than its pointer.
+  const bool unique = name == "unique_ptr";
+  const auto pointer = find_field(type, unique ? "_M_t" : "_M_ptr");
+  if (!pointer || pointer->type.size() != 8) return std::nullopt;
+  const Die target = type.type_argument();
+  const TypeIndex content =
+      table.add(target.tag() == DW_TAG_array_type ? ValueType{Kind::address, "", 8}
+                                                  : table.reference(target, nesting));
+  const ValueMember tag = member_at(pointer->offset, table.add({Kind::unsigned_integer, "", 8}));
+  return nullable(table, tag, "nullptr", name, pointer->offset, content);
+}
+
+}  // namespace
+
+bool is_declared_std_string(Die type) {
+  return type.name().starts_with(kStdStringName) &&
+         type.name().ends_with("std::allocator<char> >") && !type.size() &&
+         type.parent().name() == "__cxx11";
+}
+
+std::optional<ValueType> describe_cpp(TypeTable& table, Die type, Nesting nesting) {
+  if (!type.is_aggregate()) return std::nullopt;
+  if (is_declared_std_string(type)) {
+    ValueType text = sequence(Kind::text, 0, 8);
+    text.size = kStdStringSize;
+    return text;
+  }
+  const std::string name = without_arguments(type.name());
+  if (name == "basic_string") {
+    return cpp_sequence(table, type, Kind::text, "_M_p", "_M_string_length", nesting);
+  }
+  if (name == "basic_string_view") {
+    return cpp_sequence(table, type, Kind::text, "_M_str", "_M_len", nesting);
+  }
+  if (name == "vector") {
+    return cpp_sequence(table, type, Kind::range, "_M_start", "_M_finish", nesting);
+  }
+  if (name == "optional") return cpp_optional(table, type, nesting);
+  if (name == "unique_ptr" || name == "shared_ptr")
+    return smart_pointer(table, type, name, nesting);
+  if (const auto code = name == "error_code" ? find_field(type, "_M_value") : std::nullopt) {
+    return ValueType{.kind = Kind::tuple, .name = name, .members = {table.member(*code, nesting)}};
+  }
+  return std::nullopt;
+}
+
+}  // namespace utrace::symbolizer::types

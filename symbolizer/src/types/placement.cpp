@@ -1,0 +1,212 @@
+#include "placement.h"
+
+#include <algorithm>
+
+namespace utrace::symbolizer::types {
+namespace {
+
+// A piece's place in the order of passing: registers first, then stack slots.
+struct ArgumentRank {
+  bool on_stack = false;
+  std::int64_t position = 0;
+};
+
+ArgumentRank rank_of(const ValuePiece& piece) {
+  if (piece.base == ValueRegister::sp) return {true, piece.path.front() / 8};
+  return {false, std::find(kSysvArguments.begin(), kSysvArguments.end(), piece.base) -
+                     kSysvArguments.begin()};
+}
+
+// After `a = b` at a function's start, DWARF places both where only one was passed.
+bool contend(const Pieces& earlier, const Pieces& later, bool ordered) {
+  for (const ValuePiece& first : earlier) {
+    for (const ValuePiece& second : later) {
+      const ArgumentRank left = rank_of(first);
+      const ArgumentRank right = rank_of(second);
+      if (left.on_stack != right.on_stack) continue;
+      if (ordered ? left.position >= right.position : left.position == right.position) return true;
+    }
+  }
+  return false;
+}
+
+bool lies_within(const ValuePiece& part, const ValuePiece& whole) {
+  if (part.base != whole.base || part.path.size() != whole.path.size()) return false;
+  if (part.path.size() != 1) return part.offset == whole.offset && part.path == whole.path;
+  return part.path[0] - std::int64_t{part.offset} == whole.path[0] - std::int64_t{whole.offset};
+}
+
+bool agrees(const Pieces& observed, const Pieces& predicted) {
+  return std::all_of(observed.begin(), observed.end(), [&](const ValuePiece& part) {
+    return std::any_of(predicted.begin(), predicted.end(),
+                       [&](const ValuePiece& whole) { return lies_within(part, whole); });
+  });
+}
+
+}  // namespace
+
+Placement::Placement(const Binary& binary, const Function& function, Die die,
+                     const Signature& signature, Callers& callers)
+    : binary_(binary), function_(function), die_(die), signature_(signature), callers_(callers) {}
+
+const RegisterUse& Placement::use() {
+  if (!use_) use_ = register_use(binary_, function_);
+  return *use_;
+}
+
+const std::vector<Placement::Argument>& Placement::located_arguments() {
+  if (arguments_) return *arguments_;
+  std::vector<Argument>& all = arguments_.emplace();
+  if (signature_.parameters.empty()) return all;
+  const Locator locator(binary_, function_.code, die_, kSysvArguments);
+  for (const Die& type : types_of(signature_.parameters)) {
+    const Passing passing =
+        signature_.unit.syntax == Syntax::rust ? rust_passing(type) : sysv_passing(type);
+    Located located = locator.locate(signature_.parameters[all.size()], passing.size);
+    Pieces pieces = pieces_of(located.bytes, passing);
+    all.push_back({std::move(located), std::move(pieces)});
+  }
+  // GCC lists a clone's parameters in an order of its own.
+  const bool ordered = signature_.unit.from_llvm && signature_.standard_convention;
+  std::vector<bool> doubted(all.size());
+  for (std::size_t later = 0; later < all.size(); ++later) {
+    for (std::size_t earlier = 0; earlier < later; ++earlier) {
+      if (contend(all[earlier].pieces, all[later].pieces, ordered)) {
+        doubted[earlier] = doubted[later] = true;
+      }
+    }
+  }
+  for (std::size_t index = 0; index < all.size(); ++index) {
+    if (doubted[index]) all[index].pieces.clear();
+  }
+  return all;
+}
+
+bool Placement::takes_argument_in(ValueRegister one) {
+  for (const Argument& argument : located_arguments()) {
+    for (const Origin& byte : argument.located.bytes) {
+      if (byte.known() && byte.base == one) return true;
+    }
+  }
+  return false;
+}
+
+bool Placement::delivers(RegisterSet registers) {
+  RegisterSet missing = registers - use().prepared;
+  if (signature_.unit.syntax == Syntax::rust) missing = missing - use().zeroed;
+  if (missing.empty()) return true;
+  // GCC's callers keep values of their own in registers that the callee leaves alone.
+  if (!signature_.unit.from_llvm && !(missing - use().written).empty()) return false;
+  return (missing - callers_.results_read(function_.code.start)).empty();
+}
+
+Pieces Placement::result(const Passing& passing) {
+  if (!signature_.standard_convention) return {};
+  if (passing.way == Passing::Way::registers) return result_in_registers(passing);
+  return passing.returned_in_buffer() ? result_in_buffer(passing) : Pieces{};
+}
+
+Pieces Placement::result_in_registers(const Passing& passing) {
+  Pieces pieces;
+  RegisterSet registers;
+  for (const Scalar& scalar : passing.scalars) {
+    if (scalar.is_float) continue;
+    pieces.push_back(in_register(scalar, pieces.empty() ? ValueRegister::ax : ValueRegister::dx));
+    registers |= RegisterSet::of(pieces.back().base);
+  }
+  if (passing.doubtful) {
+    // Passed the other way, it would leave rdx alone, or take a buffer ahead of its arguments.
+    if (!registers.has(ValueRegister::dx)) return {};
+    if (passing.size > 8 && !signature_.may_be_changed && takes_argument_in(ValueRegister::si) &&
+        !takes_argument_in(ValueRegister::di) && use().inputs.has(ValueRegister::di)) {
+      return {};
+    }
+  }
+  // Without one half of a pair, the other may have moved to rax.
+  const bool needs_evidence = signature_.may_be_changed || passing.doubtful;
+  return pieces.empty() || !needs_evidence || delivers(registers) ? pieces : Pieces{};
+}
+
+Pieces Placement::result_in_buffer(const Passing& passing) {
+  const UnitFacts& unit = signature_.unit;
+  if (unit.syntax == Syntax::rust) {
+    if (unit.returns_wide_pairs && passing.size <= 32 && alignment_of(signature_.result) == 16)
+      return {};
+    if (takes_argument_in(ValueRegister::di) || !use().inputs.has(ValueRegister::di)) return {};
+  } else if (signature_.may_be_changed && !unit.from_llvm &&
+             !delivers(RegisterSet::of(ValueRegister::ax))) {
+    return {};
+  }
+  // LLVM does not return the buffer's address from a function whose callers it all knows.
+  const bool returns_address = !unit.from_llvm || !function_.is_local;
+  ValuePiece piece =
+      in_memory(passing.size, returns_address ? ValueRegister::ax : ValueRegister::di, {0});
+  piece.base_at_entry = !returns_address;
+  return {piece};
+}
+
+// Empty where the ABI does not hold, or DWARF shows that another does.
+std::vector<Pieces> Placement::arguments_by_abi(const Passing& result) {
+  if (signature_.unit.syntax == Syntax::rust || signature_.may_be_changed ||
+      !signature_.standard_convention || result.way == Passing::Way::unknown) {
+    return {};
+  }
+  auto predicted = sysv_arguments(types_of(signature_.parameters), result.returned_in_buffer());
+  for (std::size_t index = 0; index < predicted.size(); ++index) {
+    if (!agrees(located_arguments()[index].pieces, predicted[index])) return {};
+  }
+  return predicted;
+}
+
+std::vector<Pieces> Placement::arguments(const Passing& result) {
+  const std::vector<Pieces> predicted = arguments_by_abi(result);
+  std::vector<Pieces> places;
+  for (const Argument& argument : located_arguments()) {
+    // LLVM's callers pass junk for an argument that the function does not use.
+    const bool passed = !signature_.unit.from_llvm || argument.located.has_home;
+    if (passed && places.size() < predicted.size()) {
+      places.push_back(predicted[places.size()]);
+      continue;
+    }
+    Pieces& pieces = places.emplace_back(argument.pieces);
+    // Where callers do pass the argument, a constant is a value that was assigned to it.
+    if (signature_.may_be_changed) {
+      pieces.insert(pieces.end(), argument.located.constants.begin(),
+                    argument.located.constants.end());
+    }
+  }
+  return places;
+}
+
+GoPlaces place_go_values(const Binary& binary, const Function& function, Die die,
+                         const Signature& signature, bool check_arguments) {
+  const std::vector<Die> types = types_of(signature.parameters);
+  GoPlaces places = go_places(types, types_of(signature.results)).value_or(GoPlaces{});
+  places.arguments.resize(signature.parameters.size());
+  places.results.resize(signature.results.size());
+  const auto on_stack = [](const Pieces& pieces) {
+    return !pieces.empty() && !pieces.front().path.empty();
+  };
+  if (!check_arguments && std::none_of(places.results.begin(), places.results.end(), on_stack)) {
+    return places;
+  }
+  // DWARF can leave out a parameter, such as a generic function's dictionary, which shifts the
+  // rest. Of Go's locations only the first register can be relied on.
+  const Locator locator(binary, function.code, die, kGoRegisters);
+  const bool generic = function.symbol.find('[') != std::string::npos;
+  bool shifted = false;
+  for (std::size_t index = 0; index < types.size(); ++index) {
+    Pieces& pieces = places.arguments[index];
+    const Origin first = locator.locate(signature.parameters[index], 1).bytes.front();
+    const bool comparable =
+        first.place == Origin::Place::in_register && !pieces.empty() && pieces.front().offset == 0;
+    shifted |= comparable && first.base != pieces.front().base;
+    if (shifted || (generic && !comparable)) pieces.clear();
+  }
+  for (Pieces& pieces : places.results) {
+    if ((shifted || generic) && on_stack(pieces)) pieces.clear();
+  }
+  return places;
+}
+
+}  // namespace utrace::symbolizer::types

@@ -1,0 +1,165 @@
+// Rust's types, as its Debug trait prints them. Those of the standard library are known by their
+// name and their fields together.
+
+#include <algorithm>
+
+#include "rust_enum.h"
+#include "type_table.h"
+
+namespace utrace::symbolizer::types {
+namespace {
+
+constexpr std::string_view kRustBox = "alloc::boxed::Box<";
+
+// "[u8]" for "&mut [u8]", and what follows "Box<" in a box. Nothing for a raw pointer.
+std::optional<std::string_view> referent_name(std::string_view name) {
+  for (const std::string_view prefix :
+       {std::string_view("&mut "), std::string_view("&"), kRustBox}) {
+    if (name.starts_with(prefix)) return name.substr(prefix.size());
+  }
+  return std::nullopt;
+}
+
+bool is_rust_text(std::string_view referent) {
+  referent = referent.substr(0, referent.find_first_of(",>"));
+  return referent == "str" || referent == "std::path::Path" ||
+         referent == "std::ffi::os_str::OsStr";
+}
+
+std::optional<ValueType> wide_pointer(TypeTable& table, Die type, const std::vector<Field>& fields,
+                                      Nesting nesting) {
+  if (fields.size() != 2) return std::nullopt;
+  if (fields[1].name == "vtable" && fields[0].type.type().name().starts_with("dyn ")) {
+    return ValueType{Kind::opaque, without_arguments(fields[0].type.type().name())};
+  }
+  const auto referent = referent_name(type.name());
+  if (!referent || fields[0].name != "data_ptr") return std::nullopt;
+  if (is_rust_text(*referent)) return sequence(Kind::text, fields[0].offset, fields[1].offset);
+  if (!referent->starts_with('[')) return ValueType{Kind::opaque, without_arguments(type.name())};
+  return sequence(Kind::slice, fields[0].offset, fields[1].offset,
+                  table.add(fields[0].type.type(), nesting.behind_pointer()));
+}
+
+std::optional<ValueType> rust_collection(TypeTable& table, Die type, std::string_view name,
+                                         Nesting nesting) {
+  const bool is_text = name == "String" || name == "PathBuf" || name == "OsString";
+  if (!is_text && name != "Vec") return std::nullopt;
+  const auto buffer = find_field(type, "buf");
+  const auto length = find_field(type, "len");
+  if (!buffer || !length || !buffer->type.name().starts_with("RawVec<")) return std::nullopt;
+  const auto pointer = find_field(buffer->type, "ptr");
+  if (!pointer) return std::nullopt;
+  const std::uint64_t start = buffer->offset + pointer->offset;
+  if (is_text) return sequence(Kind::text, start, length->offset);
+  return sequence(Kind::slice, start, length->offset,
+                  table.add(type.type_argument(), nesting.behind_pointer()));
+}
+
+std::optional<ValueType> shared_pointer(TypeTable& table, Die type, Nesting nesting) {
+  const auto pointer = find_field(type, "pointer");
+  if (!pointer || type.size() != 8) return std::nullopt;
+  const auto counted = fields_of(pointer->type.type());
+  if (counted.size() != 3 || counted[0].name != "strong") return std::nullopt;
+  return table.reference(counted[2].type, nesting, counted[2].offset);
+}
+
+// One word, whose low two bits tell a static message, a box, an errno value and a bare kind apart.
+std::optional<ValueType> io_error(TypeTable& table, Die type, Nesting nesting) {
+  const auto marker = find_field(type, "__1");
+  const auto data = marker ? rust_enum(marker->type.type_argument()) : std::nullopt;
+  if (type.size() != 8 || !data || data->variants.size() != 4) return std::nullopt;
+  const auto content = [&](std::string_view name) {
+    for (const RustVariant& variant : data->variants) {
+      const auto fields = fields_of(variant.payload);
+      if (variant.payload.name() == name && fields.size() == 1) return fields.front().type;
+    }
+    return Die();
+  };
+  const Die message = content("SimpleMessage").type();
+  const Die custom = content("Custom").type();
+  const Die kind = content("Simple");
+  if (!message || !custom || !kind || !content("Os")) return std::nullopt;
+
+  // An error is worth its few entries at any depth.
+  nesting = {std::min(nesting.levels, 2), 0};
+  ValueType described{Kind::variants};
+  const auto variant = [&](const char* name, ValueType shape) {
+    described.members.push_back(
+        {name, table.add(std::move(shape)), 0, described.members.size() - 1});
+  };
+  described.members.push_back({.type = table.add({Kind::unsigned_integer, "", 1}), .bits = 2});
+  variant("Error", table.reference(message, nesting));
+  variant("Custom", table.reference(custom, nesting, -1));
+  variant("Os", {.kind = Kind::record,
+                 .name = "Os",
+                 .members = {member_at(4, table.add({Kind::signed_integer, "", 4}), "code"),
+                             member_at(4, table.add({Kind::error_text, "", 4}), "message")}});
+  variant(
+      "Kind",
+      {.kind = Kind::tuple, .name = "Kind", .members = {member_at(4, table.add(kind, nesting))}});
+  return described;
+}
+
+std::optional<ValueType> non_zero(Die type) {
+  Die inner = type;
+  for (int depth = 0; depth < 3 && inner.is_aggregate(); ++depth) {
+    const auto fields = fields_of(inner);
+    inner = fields.size() == 1 ? fields.front().type : Die();
+  }
+  if (inner.tag() != DW_TAG_base_type || inner.is_float()) return std::nullopt;
+  if (const auto size = type.size(); !size || size == 0 || size > 16) return std::nullopt;
+  return ValueType{inner.is_signed() ? Kind::signed_integer : Kind::unsigned_integer};
+}
+
+ValueType rust_struct(TypeTable& table, Die type, Nesting nesting) {
+  ValueType described = table.record(type, nesting);
+  if (described.members.empty() || described.members.front().name == "__0") {
+    described.kind = Kind::tuple;
+  }
+  if (described.name.starts_with('(')) described.name.clear();
+  if (described.name == "SimpleMessage" && find_field(type, "kind")) described.name = "Error";
+  return described;
+}
+
+ValueType rust_variants(TypeTable& table, Die type, const RustEnum& shape, Nesting nesting) {
+  const auto untagged = std::count_if(shape.variants.begin(), shape.variants.end(),
+                                      [](const RustVariant& variant) { return !variant.tag; });
+  if (shape.variants.empty() || untagged > 1) return {Kind::opaque, without_arguments(type.name())};
+  ValueType described{Kind::variants};
+  // A tag of no size reads as 0, and so leads to the only variant.
+  described.members.push_back(shape.tag ? table.member(*shape.tag, nesting)
+                                        : member_at(0, table.add(ValueType{})));
+  std::optional<TypeIndex> no_fields;
+  for (const RustVariant& variant : shape.variants) {
+    ValueType payload = rust_struct(table, variant.payload, nesting);
+    std::string name = payload.name;
+    if (payload.members.empty() && !no_fields) no_fields = table.add(ValueType{Kind::tuple});
+    const TypeIndex index = payload.members.empty() ? *no_fields : table.add(std::move(payload));
+    described.members.push_back({std::move(name), index, 0, variant.tag});
+  }
+  return described;
+}
+
+}  // namespace
+
+std::optional<ValueType> describe_rust(TypeTable& table, Die type, Nesting nesting) {
+  if (type.is_pointer()) {
+    if (!referent_name(type.name())) return std::nullopt;
+    return table.reference(type.type(), nesting);
+  }
+  if (type.tag() != DW_TAG_structure_type) return std::nullopt;
+  if (const auto shape = rust_enum(type)) return rust_variants(table, type, *shape, nesting);
+
+  const std::string name = without_arguments(type.name());
+  const auto fields = fields_of(type);
+  std::optional<ValueType> special = wide_pointer(table, type, fields, nesting);
+  if (!special) special = rust_collection(table, type, name, nesting);
+  if (name == "Arc" || name == "Rc") special = shared_pointer(table, type, nesting);
+  if (name == "Error" && fields.size() == 1 && fields.front().name == "repr") {
+    special = io_error(table, fields.front().type, nesting);
+  }
+  if (name.starts_with("NonZero")) special = non_zero(type);
+  return special ? *special : rust_struct(table, type, nesting);
+}
+
+}  // namespace utrace::symbolizer::types

@@ -1,0 +1,107 @@
+#include "signature.h"
+
+#include <charconv>
+
+namespace utrace::symbolizer::types {
+namespace {
+
+constexpr int kFirstClangToMarkChanges = 15;
+constexpr int kFirstClangToMarkOptimised = 10;
+constexpr int kFirstRustToMarkChanges = 65;
+constexpr int kFirstRustWithNarrowResults = 84;
+constexpr std::uint64_t kDwarfLanguageC17 = 0x2c;
+
+std::optional<int> version_after(std::string_view producer, std::string_view words) {
+  const std::size_t at = producer.find(words);
+  if (at == std::string_view::npos) return std::nullopt;
+  int version = 0;
+  std::from_chars(producer.data() + at + words.size(), producer.data() + producer.size(), version);
+  return version;
+}
+
+std::optional<Syntax> syntax_of(Die unit) {
+  switch (unit.number(DW_AT_language).value_or(0)) {
+    case DW_LANG_C89:
+    case DW_LANG_C:
+    case DW_LANG_C99:
+    case DW_LANG_C11:
+    case kDwarfLanguageC17: return Syntax::c;
+    case DW_LANG_C_plus_plus:
+    case DW_LANG_C_plus_plus_03:
+    case DW_LANG_C_plus_plus_11:
+    case DW_LANG_C_plus_plus_14: return Syntax::cpp;
+    case DW_LANG_Rust: return Syntax::rust;
+    case DW_LANG_Go:
+      // Before 1.17, and from other compilers, Go passes values in other ways.
+      if (unit.text(DW_AT_producer).find("regabi") == std::string_view::npos) return std::nullopt;
+      return Syntax::go;
+    default: return std::nullopt;
+  }
+}
+
+void collect_parameters(Die owner, Signature& signature) {
+  for (const Die& child : owner.children()) {
+    if (child.tag() == DW_TAG_formal_parameter) {
+      (child.flag(DW_AT_variable_parameter) ? signature.results : signature.parameters)
+          .push_back(child);
+    } else if (child.tag() == DW_TAG_GNU_formal_parameter_pack &&
+               owner.tag() == DW_TAG_subprogram) {
+      collect_parameters(child, signature);
+    }
+  }
+}
+
+bool llvm_may_have_changed(const Function& function, Die die, const UnitFacts& unit) {
+  if (!function.is_local) return false;
+  if (unit.marks_optimised_functions && !die.flag(DW_AT_call_all_calls) &&
+      !die.flag(DW_AT_GNU_all_call_sites)) {
+    return false;
+  }
+  // LLVM leaves the mark off a function that has a separate declaration, as methods do.
+  return !unit.marks_changed_conventions || die.has(DW_AT_specification);
+}
+
+}  // namespace
+
+UnitFacts unit_facts(Die unit) {
+  const std::string_view producer = unit.text(DW_AT_producer);
+  const auto clang = version_after(producer, "clang version ");
+  const auto rust = version_after(producer, "rustc version 1.");
+  return {
+      .syntax = syntax_of(unit),
+      .from_llvm = !producer.starts_with("GNU ") && !producer.starts_with("Go "),
+      .marks_changed_conventions =
+          clang >= kFirstClangToMarkChanges || rust >= kFirstRustToMarkChanges,
+      .marks_optimised_functions = clang >= kFirstClangToMarkOptimised && unit.dwarf_version() >= 4,
+      .returns_wide_pairs = rust && rust < kFirstRustWithNarrowResults};
+}
+
+bool describes_types(Die unit) {
+  for (const Die& child : unit.children()) {
+    const int tag = child.tag();
+    if (tag == DW_TAG_base_type || tag == DW_TAG_imported_unit || tag == DW_TAG_pointer_type ||
+        child.is_aggregate()) {
+      return true;
+    }
+  }
+  return false;
+}
+
+Signature signature_of(const Function& function, Die die, const UnitFacts& unit) {
+  Signature signature{.unit = unit, .result = die.reference(DW_AT_type)};
+  collect_parameters(die, signature);
+  const std::uint64_t convention = die.number(DW_AT_calling_convention).value_or(DW_CC_normal);
+  signature.standard_convention = convention <= DW_CC_nocall;
+  signature.may_be_changed = function.is_clone || convention == DW_CC_nocall ||
+                             (unit.from_llvm && llvm_may_have_changed(function, die, unit));
+  return signature;
+}
+
+std::vector<Die> types_of(const std::vector<Die>& parameters) {
+  std::vector<Die> types;
+  types.reserve(parameters.size());
+  for (const Die& parameter : parameters) types.push_back(parameter.type());
+  return types;
+}
+
+}  // namespace utrace::symbolizer::types

@@ -1,0 +1,153 @@
+#include <algorithm>
+#include <unordered_map>
+
+#include "../dwarf/function_die.h"
+#include "errno_use.h"
+#include "placement.h"
+#include "symbolizer/values.h"
+
+namespace utrace::symbolizer {
+namespace {
+
+constexpr std::size_t kMostArgumentsRead = 32;
+
+// The linker folded functions with equal code into one, whose DWARF describes only one of them.
+bool merges_unlike_functions(const Function& function) {
+  return function.language != Language::c && function.language != Language::go &&
+         std::any_of(function.aliases.begin(), function.aliases.end(),
+                     [&](const std::string& alias) { return alias != function.name; });
+}
+
+// Go's results, as one tuple.
+ValueLayout joined_results(std::vector<ValueLayout> results) {
+  if (results.size() == 1) return std::move(results.front());
+  ValueLayout joined;
+  ValueType tuple{ValueType::Kind::tuple};
+  for (ValueLayout& result : results) {
+    const auto first = static_cast<TypeIndex>(joined.types.size());
+    for (ValueType& type : result.types) {
+      type.target += first;
+      for (ValueMember& member : type.members) member.type += first;
+      joined.types.push_back(std::move(type));
+    }
+    for (ValuePiece& piece : result.pieces) {
+      piece.offset += tuple.size;
+      joined.pieces.push_back(std::move(piece));
+    }
+    tuple.members.push_back(types::member_at(tuple.size, joined.types.size() - 1));
+    tuple.size += types::align_up(joined.types.back().size, 8);
+  }
+  joined.types.push_back(std::move(tuple));
+  return joined;
+}
+
+template <class Value, class Make>
+const Value& remembered(std::unordered_map<const void*, Value>& known, types::Die die, Make make) {
+  const auto found = known.find(die.id());
+  return found != known.end() ? found->second : known.emplace(die.id(), make(die)).first->second;
+}
+
+}  // namespace
+
+struct ValueReader::State {
+  using Die = types::Die;
+
+  const Binary& binary;
+  types::Callers callers{binary};
+  std::optional<ErrnoPlace> errno_place = types::find_errno_place(binary);
+  std::unordered_map<const void*, types::UnitFacts> units;
+  std::unordered_map<const void*, bool> typed_units;
+  std::unordered_map<const void*, std::vector<ValueType>> tables;
+  std::unordered_map<const void*, types::Passing> passings;
+
+  ValueLayout layout(Die declared, types::Syntax syntax, types::Pieces pieces) {
+    return {"", remembered(tables, declared, [&](Die type) { return read_type(type, syntax); }),
+            std::move(pieces)};
+  }
+
+  std::vector<ValueLayout> named_layouts(const std::vector<Die>& parameters, types::Syntax syntax,
+                                         std::vector<types::Pieces> places) {
+    std::vector<ValueLayout> all;
+    for (std::size_t index = 0; index < std::min(parameters.size(), kMostArgumentsRead); ++index) {
+      const Die& parameter = parameters[index];
+      all.push_back(layout(parameter.reference(DW_AT_type), syntax, std::move(places[index])));
+      const std::string_view name = parameter.name();
+      const bool blank = name.empty() || name == "_" || name.starts_with('~');
+      all.back().name = blank ? fmt::format("arg{}", index + 1) : name;
+    }
+    return all;
+  }
+
+  bool says_void(Die die, const types::Signature& signature) {
+    if (!signature.parameters.empty() || die.flag(DW_AT_prototyped)) return true;
+    const Die origin = die.reference(DW_AT_abstract_origin);
+    return remembered(typed_units, (origin ? origin : die).unit(), types::describes_types);
+  }
+
+  void read_go(const Function& function, Die die, const types::Signature& signature, bool result,
+               bool arguments, ValueLayouts& layouts) {
+    auto places = place_go_values(binary, function, die, signature, arguments);
+    if (arguments) {
+      layouts.arguments = named_layouts(signature.parameters, layouts.syntax, places.arguments);
+    }
+    if (!result) return;
+    layouts.returns =
+        signature.results.empty() ? ValueLayouts::Returns::nothing : ValueLayouts::Returns::value;
+    if (signature.results.empty()) return;
+    layouts.result =
+        joined_results(named_layouts(signature.results, layouts.syntax, places.results));
+  }
+
+  void read_native(const Function& function, Die die, const types::Signature& signature,
+                   bool result, bool arguments, ValueLayouts& layouts) {
+    const Die type = signature.result.plain();
+    const auto classify =
+        layouts.syntax == types::Syntax::rust ? types::rust_passing : types::sysv_passing;
+    const types::Passing passing = type ? remembered(passings, type, classify)
+                                        : types::Passing{types::Passing::Way::registers};
+    types::Placement placement(binary, function, die, signature, callers);
+    if (arguments) {
+      layouts.arguments =
+          named_layouts(signature.parameters, layouts.syntax, placement.arguments(passing));
+    }
+    if (!result) return;
+    if (type) {
+      layouts.returns = ValueLayouts::Returns::value;
+      layouts.result = layout(signature.result, layouts.syntax, placement.result(passing));
+    } else if (says_void(die, signature)) {
+      layouts.returns = ValueLayouts::Returns::nothing;
+    }
+  }
+
+  ValueLayouts read(const Function& function, bool result, bool arguments) {
+    const auto found = function_die(binary, function.code.start);
+    if (!found || merges_unlike_functions(function)) return {};
+    const Die die(*found);
+    const types::UnitFacts& unit = remembered(units, die.unit(), types::unit_facts);
+    if (!unit.syntax || function.is_go_assembly) return {};
+    const types::Signature signature = signature_of(function, die, unit);
+    ValueLayouts layouts{.syntax = *unit.syntax};
+    if (unit.syntax == types::Syntax::go) {
+      read_go(function, die, signature, result, arguments, layouts);
+    } else {
+      read_native(function, die, signature, result, arguments, layouts);
+    }
+    // Corrupt DWARF can describe anything.
+    return layouts.valid() ? layouts : ValueLayouts{};
+  }
+};
+
+ValueReader::ValueReader(const Binary& binary) : state_(new State{binary}) {}
+ValueReader::~ValueReader() = default;
+
+ValueLayouts ValueReader::layouts(const Function& function, bool result, bool arguments) {
+  ValueLayouts layouts = state_->read(function, result, arguments);
+  if (result && errno_place() && layouts.returns != ValueLayouts::Returns::nothing) {
+    layouts.errno_result = types::errno_result(state_->binary, function, *errno_place());
+  }
+  return layouts;
+}
+
+const std::optional<ErrnoPlace>& ValueReader::errno_place() { return state_->errno_place; }
+
+}  // namespace utrace::symbolizer
