@@ -40,6 +40,8 @@ struct Call {
   bool timed() const { return end != CallEnd::open && end != CallEnd::lost; }
   std::uint64_t duration_ns() const { return end_ns - start_ns; }
   std::uint64_t self_ns() const { return duration_ns() - children_ns; }
+  // The time that it is known to have taken, which is its part of its parent's `children_ns`.
+  std::uint64_t known_ns() const { return timed() ? duration_ns() : children_ns; }
 };
 
 // A view, or a filter ahead of one. Every call that begins also ends, before its parent does and

@@ -7,8 +7,19 @@ namespace utrace::cli {
 // Each is defined in the file named for it.
 std::unique_ptr<View> make_trace_command();
 std::unique_ptr<View> make_profile_command();
+std::unique_ptr<View> make_latency_command();
+std::unique_ptr<View> make_graph_command();
+std::unique_ptr<View> make_stacks_command();
 std::unique_ptr<View> make_list_command();
 std::unique_ptr<View> make_doctor_command();
+
+// In filter_stages.cpp.
+std::unique_ptr<Stage> make_compensate_stage();
+std::unique_ptr<Stage> make_selection_stage();
+std::unique_ptr<Stage> make_outcome_stage();
+std::unique_ptr<Stage> make_depth_stage();
+std::unique_ptr<Stage> make_count_stage();
+std::unique_ptr<Stage> make_slowest_stage();
 
 std::vector<ViewEntry> all_views() {
   return {
@@ -26,6 +37,24 @@ std::vector<ViewEntry> all_views() {
        "A table of functions: times, counts, percentiles and errors",
        {"profile -p 4242 -F 'shop::*' -d 10s", "profile -p 4242 -F 'shop::charge' --by ret",
         "profile -i after.utrace --diff before.utrace"}},
+      {"latency",
+       "",
+       Input::calls,
+       make_latency_command,
+       "A histogram of durations",
+       {"latency -p 4242 -F 'shop::checkout' -d 10s", "latency -i shop.utrace -D 1 --overall"}},
+      {"graph",
+       "",
+       Input::calls,
+       make_graph_command,
+       "All calls merged into one tree",
+       {"graph -i shop.utrace -D 3", "graph -p 4242 -d 10s --callers-of 'shop::db::query'"}},
+      {"stacks",
+       "",
+       Input::calls,
+       make_stacks_command,
+       "Each thread's open calls at one moment",
+       {"stacks -p 4242 -d 5s", "stacks -i shop.utrace --at 1.5s"}},
       {"list",
        "",
        Input::target_only,
@@ -43,6 +72,12 @@ std::vector<ViewEntry> all_views() {
 
 std::vector<std::unique_ptr<Stage>> all_stages() {
   std::vector<std::unique_ptr<Stage>> stages;
+  stages.push_back(make_compensate_stage());
+  stages.push_back(make_selection_stage());
+  stages.push_back(make_outcome_stage());
+  stages.push_back(make_depth_stage());
+  stages.push_back(make_count_stage());
+  stages.push_back(make_slowest_stage());
   return stages;
 }
 

@@ -1,4 +1,6 @@
 #include "cli/feature.h"
+#include "cli/request.h"
+#include "views/diff_view.h"
 #include "views/profile_view.h"
 #include "views/stat_columns.h"
 
@@ -14,23 +16,37 @@ class ProfileCommand : public View {
     options.choices("-s,--sort", sort_, keys, "Order by");
     options.choice("--by", by_, {"function", "thread", "caller", "ret"},
                    "Split each function's row");
+    options.text("--diff", "FILE", earlier_path_, "Compare with this earlier recording");
   }
 
-  Result<> prepare(Request&) override {
+  Result<> prepare(Request& request) override {
     if (by_ == "thread") options_.grouping = analysis::Grouping::thread;
     if (by_ == "caller") options_.grouping = analysis::Grouping::caller;
     if (by_ == "ret") options_ = {.grouping = analysis::Grouping::result, .sort = {"count"}};
     if (!sort_.empty()) options_.sort = sort_;
+    if (earlier_path_.empty()) return {};
+    if (options_.grouping != analysis::Grouping::function) {
+      return fail_usage("--diff compares whole functions: leave out --by");
+    }
+    if (same_file(earlier_path_, request.output_path)) {
+      return fail_usage("-o {} would overwrite the recording to compare with: name another file",
+                        earlier_path_);
+    }
     return {};
   }
 
   Result<CallSinkPtr> make_sink(const Run& run) override {
-    return views::make_profile_view(run.context, options_);
+    if (earlier_path_.empty()) return views::make_profile_view(run.context, options_);
+    const auto earlier = [&](trace::Catalog& catalog, analysis::CallSink& sink) {
+      return run.replay(earlier_path_, catalog, sink);
+    };
+    return views::make_diff_view(run.context, earlier, options_.sort);
   }
 
  private:
   std::vector<std::string> sort_;
   std::string by_;
+  std::string earlier_path_;
   views::ProfileOptions options_;
 };
 

@@ -49,6 +49,7 @@ void CallJson::write_entry(JsonWriter& json, const analysis::Call& call) {
   write_arguments(json, trace::decode_arguments(function, call.values));
   json.key("inlined").boolean(false);
   if (function.kind == trace::FunctionKind::poll) json.key("poll").boolean(true);
+  if (call.inherited) json.key("inherited").boolean(true);
   if (context_.style.source_lines && !function.file.empty()) {
     json.key("file").string(function.file).key("line").number(function.line);
   }

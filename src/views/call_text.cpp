@@ -10,8 +10,6 @@ namespace utrace::views {
 namespace {
 
 constexpr std::size_t kDurationCellWidth = 12;
-// Deeper calls are indented no further, or the output would grow with the square of the depth.
-constexpr std::uint32_t kMaxIndentedDepth = 1024;
 
 // The marks of the kernel's function graph tracer.
 char overhead_mark(std::uint64_t ns) {
@@ -31,8 +29,8 @@ std::string_view duration_color(std::uint64_t ns) {
 
 }  // namespace
 
-std::string_view CallText::heading() {
-  line_ = "# DURATION  ";
+std::string_view CallText::heading(std::string_view first_column) {
+  line_ = fmt::format("# {:>8}  ", first_column);
   if (columns_.self) line_ += "      SELF  ";
   if (columns_.time) line_ += "       TIME    ";
   if (columns_.pid) line_ += "    PID ";
@@ -72,6 +70,14 @@ std::string_view CallText::leaf(const analysis::Call& call) {
   return end_line();
 }
 
+std::string_view CallText::waiting(const analysis::Call& call) {
+  add_margin(call, call.start_ns, true);
+  add_signature(call);
+  if (call.end == analysis::CallEnd::lost) comment("exit lost, so it may have ended");
+  comment_on_entry(call);
+  return end_line();
+}
+
 std::string_view CallText::remark(trace::ThreadId thread, std::uint64_t time_ns,
                                   std::uint32_t depth, std::string_view text) {
   add_margin({.thread = thread, .depth = depth}, time_ns, false);
@@ -100,7 +106,7 @@ void CallText::add_margin(const analysis::Call& call, std::uint64_t time_ns, boo
   if (columns_.depth) line_ += fmt::format("{:5} ", call.depth);
   if (call.goroutine != 0) line_ += fmt::format("goroutine {:#x} ", call.goroutine);
   line_ += '|';
-  line_.append(1 + 2 * std::min(call.depth, kMaxIndentedDepth), ' ');
+  line_.append(1 + indentation(call.depth), ' ');
 }
 
 void CallText::add_duration(std::uint64_t ns) {
@@ -144,6 +150,7 @@ void CallText::add_painted(std::string_view color, std::string_view text) {
 void CallText::comment_on_entry(const analysis::Call& call) {
   const trace::FunctionInfo& function = catalog_.function(call.function);
   if (function.kind == trace::FunctionKind::poll) comment("poll");
+  if (call.inherited) comment("since the fork");
   if (catalog_.sampled(call.function)) comment("sampled");
   if (style_.source_lines && !function.file.empty()) {
     comment(source_position(function.file, function.line));

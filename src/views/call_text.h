@@ -25,10 +25,11 @@ class CallText {
   CallText(const trace::Catalog& catalog, Style style, TraceColumns columns)
       : catalog_(catalog), style_(style), columns_(columns), names_(catalog) {}
 
-  std::string_view heading();
+  std::string_view heading(std::string_view first_column = "DURATION");
   std::string_view opening(const analysis::Call& call);  // f() {
   std::string_view closing(const analysis::Call& call);  // } = 1; /* f */
   std::string_view leaf(const analysis::Call& call);     // f() = 1;
+  std::string_view waiting(const analysis::Call& call);  // f(), and its age at `end_ns`
   // Something that happened between calls, as a comment.
   std::string_view remark(trace::ThreadId thread, std::uint64_t time_ns, std::uint32_t depth,
                           std::string_view text);

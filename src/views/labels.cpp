@@ -48,6 +48,12 @@ std::string source_position(std::string_view file, std::uint32_t line) {
   return fmt::format("{}:{}", printable(file), line);
 }
 
+std::string source_suffix(const Context& context, trace::FunctionId id) {
+  const trace::FunctionInfo& function = context.catalog.function(id);
+  if (!context.style.source_lines || function.file.empty()) return {};
+  return "  " + source_position(function.file, function.line);
+}
+
 std::string call_site_text(const trace::Catalog& catalog, const analysis::Call& call) {
   const trace::CallSiteInfo* site = catalog.call_site(call.thread.pid, call.call_site);
   if (site == nullptr) return fmt::format("{:#x}", call.call_site);

@@ -2,11 +2,13 @@
 
 // The words and marks that all views share.
 
+#include <algorithm>
 #include <deque>
 #include <string>
 #include <string_view>
 
 #include "analysis/call.h"
+#include "views/context.h"
 #include "views/json_writer.h"
 
 namespace utrace::views {
@@ -34,8 +36,14 @@ void write_function_fields(JsonWriter& json, const trace::Catalog& catalog, trac
 // "src/cart.rs:41", or empty.
 std::string source_position(std::string_view file, std::uint32_t line);
 
+// "  src/cart.rs:41" under --srcline where that is known, else empty.
+std::string source_suffix(const Context& context, trace::FunctionId id);
+
 // "main+0x2f (shop.c:41)", or the bare address where the source did not describe it.
 std::string call_site_text(const trace::Catalog& catalog, const analysis::Call& call);
+
+// In columns. It has a limit, or the output would grow with the square of the depth.
+inline std::size_t indentation(std::uint32_t depth) { return 2 * std::min(depth, 1024U); }
 
 // The value of the JSON field `end`.
 std::string_view end_name(analysis::CallEnd end);

@@ -70,7 +70,7 @@ class ProfileView : public analysis::ProfileRows {
         line += fmt::format(" {:>{}} ", column->text(column->value(row->stats)), column->width());
       }
       context_.output.print("{} {}{}{}\n", line, label(*row), outcome_suffix(row->stats.counts),
-                            position(*row));
+                            source_suffix(context_, row->function));
     }
   }
 
@@ -91,12 +91,6 @@ class ProfileView : public analysis::ProfileRows {
     if (row.others) return "(others)";
     if (row.caller == trace::kNoFunction) return "(no traced caller)";
     return printable(context_.catalog.function(row.caller).name);
-  }
-
-  std::string position(const ProfileRow& row) const {
-    const trace::FunctionInfo& function = context_.catalog.function(row.function);
-    if (!context_.style.source_lines || function.file.empty()) return {};
-    return "  " + source_position(function.file, function.line);
   }
 
   void write_json(const std::vector<const ProfileRow*>& rows) const {

@@ -55,6 +55,16 @@ void write_stat_fields(JsonWriter& json, const analysis::CallStats& stats) {
   write_outcome_fields(json, stats.counts);
 }
 
+std::string stat_phrase(const analysis::CallStats& stats,
+                        std::initializer_list<std::string_view> keys) {
+  std::string text;
+  for (const std::string_view key : keys) {
+    const StatColumn& column = *find_stat_column(key);
+    text += fmt::format("{}{} {}", text.empty() ? "" : ", ", key, column.text(column.value(stats)));
+  }
+  return text;
+}
+
 std::string outcome_suffix(const analysis::CallCounts& counts) {
   std::string text;
   for (const auto& [count, word] : {std::pair(counts.open, "open"), std::pair(counts.lost, "lost"),

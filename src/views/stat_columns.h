@@ -40,6 +40,10 @@ const StatColumn* find_stat_column(std::string_view key);
 // Every column, then how the calls ended.
 void write_stat_fields(JsonWriter& json, const analysis::CallStats& stats);
 
+// Those of `keys`, each as "p50 1.204 us", with commas between.
+std::string stat_phrase(const analysis::CallStats& stats,
+                        std::initializer_list<std::string_view> keys);
+
 // " (2 open, 1 lost)", or empty where every call returned.
 std::string outcome_suffix(const analysis::CallCounts& counts);
 

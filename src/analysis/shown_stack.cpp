@@ -1,0 +1,36 @@
+#include "analysis/shown_stack.h"
+
+#include <algorithm>
+
+namespace utrace::analysis {
+
+const Call& ShownStack::begin(const Call& call) {
+  const bool recursive =
+      call.recursive && std::any_of(levels_.rbegin(), levels_.rend(), [&](const Level& outer) {
+        return outer.function == call.function;
+      });
+  const Level level{call.id, call.function, recursive};
+  place(call, level);
+  shown_.end = CallEnd::open;
+  levels_.push_back(level);
+  return shown_;
+}
+
+const Call& ShownStack::end(const Call& call) {
+  const Level level = levels_.back();
+  levels_.pop_back();
+  place(call, level);
+  if (!levels_.empty()) levels_.back().children_ns += shown_.known_ns();
+  return shown_;
+}
+
+void ShownStack::place(const Call& call, const Level& level) {
+  shown_ = call;
+  shown_.depth = levels_.size();
+  shown_.parent_id = levels_.empty() ? 0 : levels_.back().id;
+  shown_.caller = levels_.empty() ? trace::kNoFunction : levels_.back().function;
+  shown_.recursive = level.recursive;
+  shown_.children_ns = level.children_ns;
+}
+
+}  // namespace utrace::analysis

@@ -1,0 +1,99 @@
+#include "views/latency_view.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "base/units.h"
+#include "views/labels.h"
+#include "views/profile_view.h"
+#include "views/stat_columns.h"
+
+namespace utrace::views {
+namespace {
+
+class LatencyView : public analysis::ProfileRows {
+ public:
+  LatencyView(const Context& context, bool overall)
+      : ProfileRows(context.catalog, analysis::Grouping::function),
+        context_(context),
+        json_(context.output),
+        overall_(overall) {}
+
+  void on_begin(const analysis::Call& call) override {
+    if (!overall_) ProfileRows::on_begin(call);
+  }
+
+  void on_end(const analysis::Call& call) override {
+    // Self times add up to the time in all calls, with none counted twice.
+    overall_ ? all_calls_.add(call, call.self_ns()) : ProfileRows::on_end(call);
+  }
+
+  Result<> finish() override {
+    if (overall_) write(trace::kNoFunction, all_calls_);
+    for (const analysis::ProfileRow* row : sorted_rows(*this, context_.catalog, {})) {
+      write(row->function, row->stats);
+    }
+    return {};
+  }
+
+ private:
+  void write(trace::FunctionId function, const analysis::CallStats& stats) {
+    context_.style.json ? write_json(function, stats) : write_text(function, stats);
+  }
+
+  void write_text(trace::FunctionId function, const analysis::CallStats& stats) {
+    constexpr std::size_t kBarWidth = 40;
+    Output& output = context_.output;
+    output.print("{}{}: {}{}, {}{}\n", std::exchange(separator_, "\n"),
+                 overall_ ? "all functions" : marked_name(context_.catalog, function),
+                 counted(stats.counts.calls, "call"), outcome_suffix(stats.counts),
+                 counted(stats.counts.errors, "error"),
+                 overall_ ? "" : source_suffix(context_, function));
+    if (stats.counts.timed() == 0) return;
+    output.print("  {}\n", stat_phrase(stats, {"min", "p50", "p90", "p99", "max"}));
+    for (const std::string& line : histogram_lines(stats.durations, kBarWidth)) {
+      output.print("  {}\n", line);
+    }
+  }
+
+  void write_json(trace::FunctionId function, const analysis::CallStats& stats) {
+    json_.begin_line("histogram");
+    if (!overall_) write_function_fields(json_, context_.catalog, function);
+    write_stat_fields(json_, stats);
+    json_.key("buckets").begin_array();
+    for (const auto& bar : stats.durations.bars()) {
+      json_.begin_object().key("from_ns").number(bar.from_ns).key("to_ns").number(bar.to_ns);
+      json_.key("count").number(bar.count).end_object();
+    }
+    json_.end_array().end_line();
+  }
+
+  const Context& context_;
+  JsonWriter json_;
+  bool overall_;
+  analysis::CallStats all_calls_;
+  std::string_view separator_;
+};
+
+}  // namespace
+
+std::vector<std::string> histogram_lines(const analysis::Histogram& histogram,
+                                         std::size_t bar_width) {
+  const std::vector<analysis::Histogram::Bar> bars = histogram.bars();
+  std::uint64_t most = 1;
+  for (const auto& bar : bars) most = std::max(most, bar.count);
+  std::vector<std::string> lines;
+  for (const auto& bar : bars) {
+    // Rounded up: the one slow call among millions is what the reader is after.
+    const std::size_t length = (bar.count * bar_width + most - 1) / most;
+    lines.push_back(fmt::format("{:>10} .. {:>10} {:9} |{}", format_duration(bar.from_ns),
+                                format_duration(bar.to_ns), bar.count, std::string(length, '#')));
+  }
+  return lines;
+}
+
+std::unique_ptr<analysis::CallSink> make_latency_view(const Context& context, bool overall) {
+  return std::make_unique<LatencyView>(context, overall);
+}
+
+}  // namespace utrace::views

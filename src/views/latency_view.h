@@ -1,0 +1,20 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "analysis/call.h"
+#include "analysis/histogram.h"
+#include "views/context.h"
+
+namespace utrace::views {
+
+// One line for each power of two, without its newline. The longest bar takes `bar_width` columns.
+std::vector<std::string> histogram_lines(const analysis::Histogram& histogram,
+                                         std::size_t bar_width);
+
+// A histogram of durations for each function, or one of all calls, written at the end.
+std::unique_ptr<analysis::CallSink> make_latency_view(const Context& context, bool overall);
+
+}  // namespace utrace::views

@@ -1,0 +1,128 @@
+#include "views/stacks_view.h"
+
+#include <algorithm>
+#include <map>
+#include <tuple>
+
+#include "base/text.h"
+#include "base/units.h"
+#include "views/call_json.h"
+#include "views/call_text.h"
+
+namespace utrace::views {
+namespace {
+
+class StacksView : public analysis::CallSink {
+ public:
+  StacksView(const Context& context, StacksOptions options)
+      : context_(context), options_(options) {}
+
+  void on_begin(const analysis::Call&) override {}
+
+  // Only at its end is a call known to have spanned the moment.
+  void on_end(const analysis::Call& call) override {
+    const std::optional<std::uint64_t>& at_ns = options_.at_ns;
+    if (at_ns ? call.start_ns > *at_ns || call.end_ns <= *at_ns
+              : call.end != analysis::CallEnd::open) {
+      return;
+    }
+    Stack& stack =
+        stacks_[{call.thread.pid, call.goroutine != 0 ? 0 : call.thread.tid, call.stack}];
+    stack.thread_name = context_.catalog.thread_name(call.thread.tid);
+    stack.calls.push_back(call);
+    stack.calls.back().end_ns = at_ns.value_or(call.end_ns);
+  }
+
+  void on_event(const trace::Event& event) override {
+    if (std::holds_alternative<trace::Header>(event) && options_.live && !options_.at_ns) {
+      context_.note("the open calls show when the trace ends: at Ctrl-C, or after -d TIME");
+    }
+    const auto* step = std::get_if<trace::Lifecycle>(&event);
+    if (step != nullptr && !options_.at_ns && ends_before_trace(*step)) {
+      stacks_.erase(stacks_.lower_bound({step->thread.pid, 0, 0}),
+                    stacks_.upper_bound({step->thread.pid, UINT32_MAX, UINT64_MAX}));
+    }
+  }
+
+  bool done() const override {
+    return options_.live && options_.at_ns && now_ns() > *options_.at_ns + kSettleNs;
+  }
+
+  Result<> finish() override {
+    if (options_.at_ns > now_ns()) {
+      return fail("--at {} is past the trace's end, at {}", format_duration(*options_.at_ns),
+                  format_duration(now_ns()));
+    }
+    for (auto& [key, stack] : stacks_) std::ranges::reverse(stack.calls);
+    context_.style.json ? write_json() : write_text();
+    if (stacks_.empty()) {
+      context_.note(
+          "no traced call was open; one that began before the probes were live is not seen");
+    }
+    return {};
+  }
+
+ private:
+  struct Stack {
+    std::string thread_name;
+    std::vector<analysis::Call> calls;  // each ends at the moment shown
+  };
+  // Lets the events of the moment arrive.
+  static constexpr std::uint64_t kSettleNs = 100 * kMillisecond;
+
+  std::uint64_t now_ns() const { return context_.catalog.last_tick().time_ns; }
+
+  // What was open in a replaced program, or in a child that exited, is no longer of interest.
+  bool ends_before_trace(const trace::Lifecycle& step) const {
+    using Kind = trace::Lifecycle::Kind;
+    const bool is_child = std::ranges::count(context_.catalog.header().pids, step.thread.pid) == 0;
+    return step.kind == Kind::exec || (step.kind == Kind::process_exit && is_child);
+  }
+
+  void write_text() const {
+    CallText text(context_.catalog, context_.style, {.call_site = true});
+    context_.output.write(text.heading("AGE"));
+    for (const auto& [key, stack] : stacks_) {
+      const analysis::Call& innermost = stack.calls.back();
+      if (innermost.goroutine != 0) {
+        context_.output.print("\n# goroutine {:#x}\n", innermost.goroutine);
+      } else {
+        context_.output.print("\n# thread {}{}{}\n", innermost.thread.tid,
+                              stack.thread_name.empty() ? "" : " ", printable(stack.thread_name));
+      }
+      for (const analysis::Call& call : stack.calls) context_.output.write(text.waiting(call));
+    }
+  }
+
+  void write_json() const {
+    JsonWriter json(context_.output);
+    CallJson fields(context_);
+    for (const auto& [key, stack] : stacks_) {
+      const analysis::Call& innermost = stack.calls.back();
+      json.begin_line("stack").key("pid").number(innermost.thread.pid);
+      json.key("tid").number(innermost.thread.tid).key("thread_name").string(stack.thread_name);
+      if (innermost.goroutine != 0) json.key("goroutine").hex(innermost.goroutine);
+      json.key("time_ns").number(innermost.end_ns).key("calls").begin_array();
+      for (const analysis::Call& call : stack.calls) {
+        fields.write_entry(json.begin_object(), call);
+        json.key("age_ns").number(call.duration_ns());
+        json.key("lost").boolean(call.end == analysis::CallEnd::lost).end_object();
+      }
+      json.end_array().end_line();
+    }
+  }
+
+  const Context& context_;
+  StacksOptions options_;
+  // By process, thread (0 for a goroutine, which moves between them) and stack.
+  std::map<std::tuple<std::uint32_t, std::uint32_t, std::uint64_t>, Stack> stacks_;
+};
+
+}  // namespace
+
+std::unique_ptr<analysis::CallSink> make_stacks_view(const Context& context,
+                                                     StacksOptions options) {
+  return std::make_unique<StacksView>(context, options);
+}
+
+}  // namespace utrace::views
