@@ -7,6 +7,7 @@ namespace utrace::cli {
 // Each is defined in the file named for it.
 std::unique_ptr<View> make_trace_command();
 std::unique_ptr<View> make_profile_command();
+std::unique_ptr<View> make_top_command();
 std::unique_ptr<View> make_latency_command();
 std::unique_ptr<View> make_graph_command();
 std::unique_ptr<View> make_stacks_command();
@@ -37,6 +38,12 @@ std::vector<ViewEntry> all_views() {
        "A table of functions: times, counts, percentiles and errors",
        {"profile -p 4242 -F 'shop::*' -d 10s", "profile -p 4242 -F 'shop::charge' --by ret",
         "profile -i after.utrace --diff before.utrace"}},
+      {"top",
+       "",
+       Input::calls,
+       make_top_command,
+       "A live, interactive table of functions",
+       {"top -p 4242 -F 'shop::*'", "top -i shop.utrace", "top -p 4242 --batch --interval 5s"}},
       {"latency",
        "",
        Input::calls,

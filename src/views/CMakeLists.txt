@@ -3,3 +3,5 @@ find_package(ZLIB REQUIRED)
 utrace_layer(views)
 # RapidJSON and protozero are headers alone.
 target_link_libraries(utrace_views PUBLIC utrace_analysis PRIVATE PkgConfig::NCURSES ZLIB::ZLIB)
+# The macros of ncurses must not reach the rest of a batch.
+set_source_files_properties(top/terminal.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -24,13 +24,17 @@ const std::string& FunctionNames::json(trace::FunctionId id) {
   return escaped_name(json_, catalog_, id, json_string);
 }
 
-std::string marked_name(const trace::Catalog& catalog, trace::FunctionId id) {
+std::string function_marks(const trace::Catalog& catalog, trace::FunctionId id) {
   const trace::FunctionInfo& function = catalog.function(id);
-  std::string name = printable(function.name);
-  if (catalog.sampled(id)) name += " [sampled]";
-  if (function.undercounted) name += " [undercounted]";
-  if (function.kind == trace::FunctionKind::poll) name += " [poll]";
-  return name;
+  std::string marks;
+  if (catalog.sampled(id)) marks += " [sampled]";
+  if (function.undercounted) marks += " [undercounted]";
+  if (function.kind == trace::FunctionKind::poll) marks += " [poll]";
+  return marks;
+}
+
+std::string marked_name(const trace::Catalog& catalog, trace::FunctionId id) {
+  return printable(catalog.function(id).name) + function_marks(catalog, id);
 }
 
 void write_function_fields(JsonWriter& json, const trace::Catalog& catalog, trace::FunctionId id) {

@@ -27,7 +27,9 @@ class FunctionNames {
   std::deque<std::string> json_;
 };
 
-// The name, and what its numbers lack or mean: "parse [sampled] [poll]".
+// What a function's numbers lack or mean: " [sampled] [poll]", or empty.
+std::string function_marks(const trace::Catalog& catalog, trace::FunctionId id);
+// Its name, then those.
 std::string marked_name(const trace::Catalog& catalog, trace::FunctionId id);
 
 // The same as JSON fields: function_id, name, sampled, undercounted, poll, file, line.

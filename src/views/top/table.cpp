@@ -1,0 +1,170 @@
+#include "views/top/table.h"
+
+#include <algorithm>
+#include <tuple>
+
+#include "base/text.h"
+#include "base/units.h"
+#include "views/labels.h"
+#include "views/stat_columns.h"
+#include "views/top/shorten.h"
+
+namespace utrace::views {
+namespace {
+
+std::optional<double> top_value(std::string_view key, const TopTable& table,
+                                const analysis::CallStats& stats, analysis::InFlight in_flight) {
+  if (key == "rate") return table.per_second(stats.counts.calls);
+  if (key == "open") return in_flight.count;
+  if (key != "oldest") return find_stat_column(key)->value(stats);
+  if (in_flight.count == 0) return std::nullopt;
+  return in_flight.oldest_age_ns;
+}
+
+std::string brief_count(double count, std::size_t width) {
+  std::string text = fmt::format("{:.0f}", count);
+  for (const char unit : {'k', 'M', 'G', 'T'}) {
+    if (text.size() <= width) break;
+    text = fmt::format("{:.0f}{}", count /= 1000, unit);
+  }
+  return text;
+}
+
+Span top_cell(const TopColumn& column, std::optional<double> value) {
+  const bool is_count = column.key == "count" || column.key == "errors" || column.key == "open";
+  Span cell{"-", Ink::faint};
+  if (value && *value == 0) {
+    cell.text = "0";
+  } else if (value && column.key == "rate" && *value < 100) {
+    cell = {fmt::format("{:.1f}", *value)};
+  } else if (value && (is_count || column.key == "rate")) {
+    cell = {brief_count(*value, column.width), column.key == "errors" ? Ink::alarm : Ink::plain};
+  } else if (value) {
+    const bool hangs = column.key == "oldest" && *value >= kSecond;
+    cell = {brief_duration(*value), hangs ? Ink::warning : Ink::plain};
+  }
+  cell.text = fmt::format("{:>{}} ", cell.text, column.width);
+  return cell;
+}
+
+}  // namespace
+
+const analysis::CallStats& stats_in(const analysis::FunctionActivity& function, Period period) {
+  if (period == Period::whole_run) return function.whole_run;
+  return period == Period::last_interval ? function.last_interval : function.this_interval;
+}
+
+std::size_t top_column(std::string_view key) {
+  return std::ranges::find(kTopColumns, key, &TopColumn::key) - kTopColumns.begin();
+}
+
+TopTable TopTable::take(analysis::Activity& activity, const trace::Catalog& catalog,
+                        Period period) {
+  TopTable table{.period = period, .tick = catalog.last_tick()};
+  const std::uint64_t now_ns = table.tick.time_ns;
+  table.length_ns = period == Period::whole_run ? now_ns
+                    : period == Period::last_interval
+                        ? activity.last_interval_ns()
+                        : now_ns - std::min(now_ns, activity.interval_start_ns());
+  auto in_flight = activity.in_flight(now_ns);
+  for (const auto& [id, function] : activity.functions()) {
+    const analysis::CallStats& stats = stats_in(function, period);
+    // Open calls have a column.
+    const analysis::CallCounts untimed{.unwound = stats.counts.unwound, .lost = stats.counts.lost};
+    TopRow row{id, {}, function_marks(catalog, id) + outcome_suffix(untimed), in_flight[id]};
+    for (std::size_t column = 0; column < kNameColumn; ++column) {
+      row.values[column] = top_value(kTopColumns[column].key, table, stats, row.in_flight);
+    }
+    table.calls += stats.counts.calls;
+    table.rows.push_back(std::move(row));
+  }
+  return table;
+}
+
+void TopTable::sort(std::size_t column, bool reversed, const trace::Catalog& catalog) {
+  std::ranges::sort(rows, {}, [&](const TopRow& row) {
+    const double value = column == kNameColumn ? 0 : row.values[column].value_or(-1);
+    return std::tuple(-value, std::string_view(catalog.function(row.function).name), row.function);
+  });
+  if (reversed) std::ranges::reverse(rows);
+}
+
+void TopTable::drop_idle_rows() {
+  const std::size_t count = top_column("count");
+  std::erase_if(
+      rows, [&](const TopRow& row) { return row.values[count] == 0 && row.in_flight.count == 0; });
+}
+
+double TopTable::per_second(std::uint64_t count) const {
+  return length_ns == 0 ? 0 : static_cast<double>(count) * kSecond / length_ns;
+}
+
+TableLayout::TableLayout(std::size_t width, std::size_t sorted_column)
+    : sorted_column_(sorted_column) {
+  std::size_t used = 1;
+  for (std::size_t column = 0; column < kNameColumn; ++column) {
+    if (width < kTopColumns[column].screen_width && column != sorted_column) continue;
+    columns_.push_back(column);
+    used += kTopColumns[column].width + 1;
+  }
+  name_width_ = width - std::min(width, used);
+}
+
+ScreenLine TableLayout::heading() const {
+  const auto ink = [&](std::size_t column) {
+    return column == sorted_column_ ? Ink::highlight : Ink::bar;
+  };
+  ScreenLine line;
+  for (const std::size_t column : columns_) {
+    line.push_back({fmt::format("{:>{}} ", kTopColumns[column].title, kTopColumns[column].width),
+                    ink(column)});
+  }
+  line.push_back({fmt::format(" {}", kTopColumns[kNameColumn].title), ink(kNameColumn)});
+  line.push_back({"", Ink::bar});
+  return line;
+}
+
+ScreenLine TableLayout::row(const TopRow& row, const trace::Catalog& catalog) const {
+  ScreenLine line;
+  for (const std::size_t column : columns_)
+    line.push_back(top_cell(kTopColumns[column], row.values[column]));
+  // Where the marks have no room, a star stands for them.
+  const std::string marks = row.marks.size() * 2 > name_width_ ? "*" : row.marks;
+  const std::size_t room = name_width_ - std::min(name_width_, marks.size());
+  line.push_back({" " + shortened_name(printable(catalog.function(row.function).name), room)});
+  line.push_back({marks, Ink::warning});
+  return line;
+}
+
+std::string brief_duration(double ns) {
+  constexpr std::pair<std::string_view, double> kUnits[] = {
+      {"ns", 1}, {"us", 1e3}, {"ms", 1e6}, {" s", 1e9}, {"min", 6e10}};
+  for (const auto& [unit, unit_ns] : kUnits) {
+    const double value = ns / unit_ns;
+    if (value >= 999.5) continue;
+    const int decimals = unit_ns == 1 || value >= 99.95 ? 0 : value >= 9.995 ? 1 : 2;
+    return fmt::format("{:.{}f} {}", value, decimals, unit);
+  }
+  return fmt::format("{:.0f}  h", ns / 3.6e12);
+}
+
+ScreenLine health_line(const TopTable& table) {
+  const trace::Tick& tick = table.tick;
+  constexpr std::uint32_t kHighOverheadPpm = 100'000;
+  const std::string overhead = tick.probe_cost_ns == 0 && table.calls != 0
+                                   ? "overhead unknown"
+                                   : fmt::format("overhead {:.1f}%", tick.overhead_ppm / 1e4);
+  return {{fmt::format("{:.0f} calls/s, ", table.per_second(table.calls))},
+          {counted(tick.lost_events, "event") + " lost",
+           tick.lost_events != 0 ? Ink::alarm : Ink::plain},
+          {", "},
+          {overhead, tick.overhead_ppm > kHighOverheadPpm ? Ink::warning : Ink::plain}};
+}
+
+std::string plain_text(const ScreenLine& line) {
+  std::string text;
+  for (const Span& span : line) text += span.text;
+  return text;
+}
+
+}  // namespace utrace::views

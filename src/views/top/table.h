@@ -1,0 +1,92 @@
+#pragma once
+
+// The numbers that `top` shows, and their layout.
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "analysis/activity.h"
+#include "views/top/screen.h"
+
+namespace utrace::views {
+
+enum class Period : std::uint8_t { this_interval, last_interval, whole_run };
+
+const analysis::CallStats& stats_in(const analysis::FunctionActivity& function, Period period);
+
+struct TopColumn {
+  std::string_view key;  // for --sort; the same as in a profile, where that has the column
+  std::string_view title;
+  std::size_t width;
+  std::size_t screen_width;  // the least at which it shows
+};
+
+// In the order shown. The name comes last.
+inline constexpr std::array<TopColumn, 11> kTopColumns = {{
+    {"rate", "CALLS/s", 8, 30},
+    {"count", "COUNT", 9, 124},
+    {"total", "TOTAL", 8, 40},
+    {"self", "SELF", 8, 90},
+    {"avg", "AVG", 8, 50},
+    {"p99", "P99", 8, 72},
+    {"max", "MAX", 8, 80},
+    {"errors", "ERRORS", 6, 78},
+    {"open", "OPEN", 4, 62},
+    {"oldest", "OLDEST", 8, 62},
+    {"name", "FUNCTION", 0, 0},
+}};
+inline constexpr std::size_t kNameColumn = kTopColumns.size() - 1;
+
+// The index of the column with that key, which must exist.
+std::size_t top_column(std::string_view key);
+
+struct TopRow {
+  trace::FunctionId function = 0;
+  std::array<std::optional<double>, kNameColumn> values;
+  std::string marks;  // " [sampled] (2 lost)"
+  analysis::InFlight in_flight;
+};
+
+// The functions' numbers over one period, and the source's state when it ended.
+struct TopTable {
+  Period period = Period::whole_run;
+  std::uint64_t length_ns = 0;
+  trace::Tick tick;
+  std::uint64_t calls = 0;
+  std::vector<TopRow> rows;
+
+  static TopTable take(analysis::Activity& activity, const trace::Catalog& catalog, Period period);
+  // Largest first, or by name.
+  void sort(std::size_t column, bool reversed, const trace::Catalog& catalog);
+  // Leaves out the functions with no call in the period and none open.
+  void drop_idle_rows();
+  double per_second(std::uint64_t count) const;
+};
+
+// Lays rows out in `width` columns, leaving out the lesser columns but never the sorted one.
+class TableLayout {
+ public:
+  static constexpr std::size_t kUnlimited = SIZE_MAX;
+
+  TableLayout(std::size_t width, std::size_t sorted_column);
+  ScreenLine heading() const;
+  ScreenLine row(const TopRow& row, const trace::Catalog& catalog) const;
+
+ private:
+  std::vector<std::size_t> columns_;
+  std::size_t sorted_column_;
+  std::size_t name_width_;
+};
+
+// In at most eight columns: "1.13 us", "19.7 ms".
+std::string brief_duration(double ns);
+
+// "1200 calls/s, 0 events lost, overhead 1.2%".
+ScreenLine health_line(const TopTable& table);
+
+std::string plain_text(const ScreenLine& line);
+
+}  // namespace utrace::views

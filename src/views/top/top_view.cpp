@@ -1,0 +1,179 @@
+#include "views/top/top_view.h"
+
+#include "base/units.h"
+#include "views/labels.h"
+#include "views/stat_columns.h"
+#include "views/top/browser.h"
+#include "views/top/terminal.h"
+
+namespace utrace::views {
+namespace {
+
+// Gathers activity, and cuts it into intervals by the source's ticks.
+class TopBase : public analysis::CallSink {
+ public:
+  TopBase(const Context& context, TopOptions options, bool with_details)
+      : context_(context), options_(options), activity_(context.catalog, with_details) {}
+
+  void on_begin(const analysis::Call& call) override { activity_.on_begin(call); }
+  void on_end(const analysis::Call& call) override { activity_.on_end(call); }
+
+ protected:
+  bool ends_interval(const trace::Tick& tick) const {
+    return tick.time_ns / options_.interval_ns >
+           activity_.interval_start_ns() / options_.interval_ns;
+  }
+
+  TopTable active_rows(Period period) {
+    TopTable table = TopTable::take(activity_, context_.catalog, period);
+    table.drop_idle_rows();
+    table.sort(options_.sorted_column, false, context_.catalog);
+    return table;
+  }
+
+  void write_text(const TopTable& table) const {
+    const TableLayout layout(TableLayout::kUnlimited, options_.sorted_column);
+    context_.output.print("# {:.1f} s to {:.1f} s: {}\n{}\n",
+                          static_cast<double>(table.tick.time_ns - table.length_ns) / kSecond,
+                          static_cast<double>(table.tick.time_ns) / kSecond,
+                          plain_text(health_line(table)), plain_text(layout.heading()));
+    for (const TopRow& row : table.rows) {
+      context_.output.print("{}{}\n", plain_text(layout.row(row, context_.catalog)),
+                            source_suffix(context_, row.function));
+    }
+  }
+
+  const Context& context_;
+  TopOptions options_;
+  analysis::Activity activity_;
+};
+
+class BatchTop : public TopBase {
+ public:
+  BatchTop(const Context& context, TopOptions options) : TopBase(context, options, false) {}
+
+  void on_event(const trace::Event& event) override {
+    const auto* tick = std::get_if<trace::Tick>(&event);
+    if (tick == nullptr || !ends_interval(*tick)) return;
+    write(active_rows(Period::this_interval));
+    activity_.end_interval(tick->time_ns);
+  }
+
+  Result<> finish() override {
+    const TopTable rest = active_rows(Period::this_interval);
+    if (rest.calls != 0 || activity_.last_interval_ns() == 0) write(rest);
+    return {};
+  }
+
+ private:
+  void write(const TopTable& table) const {
+    if (context_.style.json) return write_json(table);
+    if (activity_.last_interval_ns() != 0) context_.output.write("\n");
+    write_text(table);
+  }
+
+  void write_json(const TopTable& table) const {
+    const std::uint64_t start_ns = table.tick.time_ns - table.length_ns;
+    JsonWriter json(context_.output);
+    json.begin_line("interval")
+        .key("start_ns")
+        .number(start_ns)
+        .key("duration_ns")
+        .number(table.length_ns);
+    json.key("calls").number(table.calls).key("lost_events").number(table.tick.lost_events);
+    json.key("overhead_percent").real(table.tick.overhead_ppm / 1e4).end_line();
+    for (const TopRow& row : table.rows) {
+      const analysis::CallStats& stats = activity_.functions().at(row.function).this_interval;
+      write_function_fields(json.begin_line("function"), context_.catalog, row.function);
+      write_stat_fields(json.key("interval_start_ns").number(start_ns), stats);
+      json.key("calls_per_second").real(table.per_second(stats.counts.calls));
+      json.key("in_flight").number(row.in_flight.count).key("oldest_ns");
+      row.in_flight.count == 0 ? json.null() : json.number(row.in_flight.oldest_age_ns);
+      json.end_line();
+    }
+  }
+};
+
+class InteractiveTop : public TopBase {
+ public:
+  InteractiveTop(const Context& context, TopOptions options, trace::ProbeControl* control,
+                 bool recorded)
+      : TopBase(context, options, true),
+        browser_(context, activity_, control, options.sorted_column),
+        recorded_(recorded) {}
+
+  void on_event(const trace::Event& event) override {
+    if (std::holds_alternative<trace::Header>(event))
+      terminal_ = Terminal::open(context_.style.color);
+    if (const auto* note = std::get_if<trace::Note>(&event)) browser_.show_message(note->text);
+    if (const auto* tick = std::get_if<trace::Tick>(&event); tick != nullptr && !done())
+      on_tick(*tick);
+  }
+
+  bool done() const override { return !terminal_ || browser_.wants_to_quit(); }
+
+  Result<> finish() override {
+    if (!terminal_) return Failure(terminal_.error());
+    browser_.end_trace();
+    while (recorded_ && !done()) interact(kIdleWaitMs);
+    terminal_->reset();
+    if (!recorded_) write_parting_table();
+    return {};
+  }
+
+ private:
+  static constexpr int kIdleWaitMs = 500;
+  // A recording's ticks come as fast as it is read.
+  static constexpr std::uint64_t kLeastPauseNs = 50 * kMillisecond;
+  static constexpr std::size_t kPartingRows = 20;
+
+  void on_tick(const trace::Tick& tick) {
+    // Numbers show from the first tick on, not only when the first interval is over.
+    stale_ |= activity_.last_interval_ns() == 0 || ends_interval(tick);
+    if (ends_interval(tick)) activity_.end_interval(tick.time_ns);
+    if (monotonic_ns() < next_turn_ns_) return;
+    if (std::exchange(stale_, false)) browser_.refresh();
+    interact(0);
+    next_turn_ns_ = monotonic_ns() + kLeastPauseNs;
+  }
+
+  // Draws, and again after each key that is waiting or comes in time.
+  void interact(int wait_ms) {
+    Terminal& terminal = **terminal_;
+    while (!browser_.wants_to_quit()) {
+      browser_.resize(terminal.size());
+      terminal.draw(browser_.render());
+      const std::optional<Key> key = terminal.read_key(wait_ms);
+      if (!key) return;
+      browser_.press(*key);
+    }
+  }
+
+  void write_parting_table() {
+    TopTable table = active_rows(Period::whole_run);
+    const std::size_t rows = table.rows.size();
+    table.rows.resize(std::min(rows, kPartingRows));
+    write_text(table);
+    if (rows > kPartingRows) context_.output.print("# and {} more\n", rows - kPartingRows);
+  }
+
+  Browser browser_;
+  bool recorded_;
+  Result<std::unique_ptr<Terminal>> terminal_;
+  std::uint64_t next_turn_ns_ = 0;
+  bool stale_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<analysis::CallSink> make_interactive_top(const Context& context, TopOptions options,
+                                                         trace::ProbeControl* control,
+                                                         bool recorded) {
+  return std::make_unique<InteractiveTop>(context, options, control, recorded);
+}
+
+std::unique_ptr<analysis::CallSink> make_batch_top(const Context& context, TopOptions options) {
+  return std::make_unique<BatchTop>(context, options);
+}
+
+}  // namespace utrace::views
