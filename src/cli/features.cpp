@@ -11,6 +11,9 @@ std::unique_ptr<View> make_top_command();
 std::unique_ptr<View> make_latency_command();
 std::unique_ptr<View> make_graph_command();
 std::unique_ptr<View> make_stacks_command();
+std::unique_ptr<View> make_record_command();
+std::unique_ptr<View> make_info_command();
+std::unique_ptr<View> make_export_command();
 std::unique_ptr<View> make_list_command();
 std::unique_ptr<View> make_doctor_command();
 
@@ -62,6 +65,26 @@ std::vector<ViewEntry> all_views() {
        make_stacks_command,
        "Each thread's open calls at one moment",
        {"stacks -p 4242 -d 5s", "stacks -i shop.utrace --at 1.5s"}},
+      {"record",
+       "",
+       Input::events,
+       make_record_command,
+       "Write a recording, or keep the last moments until a trigger fires",
+       {"record -p 4242 -F 'shop::*' -d 10s -o shop.utrace",
+        "record -p 4242 -F 'shop::*' --last 10s --trigger 'shop::checkout > 200ms'"}},
+      {"info",
+       "",
+       Input::events,
+       make_info_command,
+       "What a recording holds",
+       {"info shop.utrace"}},
+      {"export",
+       "",
+       Input::calls,
+       make_export_command,
+       "Convert for Perfetto, Chrome, flame graphs, pprof or CTF viewers",
+       {"export -i shop.utrace -o shop.pftrace",
+        "export -p 4242 -F 'shop::*' -d 10s -o shop.html"}},
       {"list",
        "",
        Input::target_only,

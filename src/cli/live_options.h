@@ -23,6 +23,8 @@ struct SourceNeeds {
   bool arguments = false;
   bool owns_stdout = false;    // JSON or an export goes there: a command's own goes to stderr
   bool owns_terminal = false;  // an interactive view: a command gets no terminal
+  // Patterns to probe besides -F or the default. Each must match, and the budget pauses them last.
+  std::vector<std::string> also_probe;
 };
 
 // Owns -p, -F, -N, --match, -L, --module, --debug-file, -d, -m, -f, --exit-probes, --max-overhead

@@ -36,6 +36,7 @@ BlockEncoder::BlockEncoder()
 }
 
 void BlockEncoder::add(const Event& event) {
+  if (const auto* note = std::get_if<Note>(&event); note != nullptr && note->live_only) return;
   std::visit(
       [&]<class Kind>(const Kind& record) {
         if constexpr (std::is_same_v<Kind, Entry>) {

@@ -1,0 +1,60 @@
+// flamegraph.html, with the merged tree in it as JSON.
+
+#include "base/text.h"
+#include "views/export/formats.h"
+#include "views/export/stack_export.h"
+#include "views/json_writer.h"
+
+namespace utrace::views {
+namespace {
+
+constexpr std::string_view kFlamegraphPage =
+#include "flamegraph.html.inc"
+    ;
+
+class FlamegraphExport final : public StackExport {
+ public:
+  using StackExport::StackExport;
+
+ private:
+  Result<> write() override {
+    constexpr std::string_view kPlace = "@DATA@";
+    Output& output = context().output;
+    const std::size_t place = kFlamegraphPage.find(kPlace);
+    output.write(kFlamegraphPage.substr(0, place));
+    JsonWriter json(output);
+    write_data(json);
+    // Within a script element, '<' could begin its end tag or a comment.
+    std::string_view rest = json.take_line();
+    for (std::size_t at; (at = rest.find('<')) != std::string_view::npos;
+         rest.remove_prefix(at + 1)) {
+      output.print("{}\\u003c", rest.substr(0, at));
+    }
+    output.write(rest);
+    output.write(kFlamegraphPage.substr(place + kPlace.size()));
+    return {};
+  }
+
+  void write_data(JsonWriter& json) const {
+    std::string title;
+    for (const std::string& word : context().catalog.header().command) {
+      title += (title.empty() ? "" : " ") + printable(word);
+    }
+    json.begin_line("flamegraph").key("title").string(title.empty() ? "utrace" : title);
+    json.key("caveats").strings(caveats()).key("names").strings(names());
+    json.key("nodes").begin_array();
+    for (const Node& node : std::span(nodes()).subspan(1)) {
+      json.begin_array().number(node.parent).number(node.function).number(node.counts.calls);
+      json.number(node.self_ns).end_array();
+    }
+    json.end_array();
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<analysis::CallSink> make_flamegraph_export(const Context& context) {
+  return std::make_unique<FlamegraphExport>(context);
+}
+
+}  // namespace utrace::views

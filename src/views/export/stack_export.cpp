@@ -1,0 +1,58 @@
+#include "views/export/stack_export.h"
+
+#include "base/text.h"
+#include "views/labels.h"
+
+namespace utrace::views {
+namespace {
+
+std::string unplaced_note(std::uint64_t calls) {
+  return fmt::format(
+      "there were too many different stacks: the time of {} counts as a caller's own",
+      counted(calls, "call"));
+}
+
+}  // namespace
+
+Result<> StackExport::finish() {
+  for (const trace::FunctionInfo& function : context_.catalog.functions()) {
+    names_.push_back(marked_name(context_.catalog, function.id));
+  }
+  if (unplaced_calls() > 0) context_.note(unplaced_note(unplaced_calls()));
+  return write();
+}
+
+void StackExport::for_each_stack(const VisitStack& visit) const {
+  // Each stack is written whole, so the size of a deep recursion would grow with its square.
+  constexpr std::uint32_t kMostFrames = 1024;
+  std::vector<trace::FunctionId> stack;
+  bool shortened = false;
+  for (const NodeId id : depth_first()) {
+    const Node& node = nodes()[id];
+    shortened |= node.depth >= kMostFrames;
+    stack.resize(std::min(node.depth, kMostFrames - 1));
+    stack.push_back(node.function);
+    visit(node, stack);
+  }
+  if (shortened) {
+    context_.note(fmt::format(
+        "stacks were shortened to their {} outermost frames and the innermost", kMostFrames - 1));
+  }
+}
+
+std::vector<std::string> StackExport::caveats() const {
+  analysis::CallCounts counts;
+  for (const Node& node : nodes()) counts.add(node.counts);
+  std::vector<std::string> caveats;
+  if (const std::uint64_t lost = context_.catalog.last_tick().lost_events; lost > 0) {
+    caveats.push_back(fmt::format("{} lost: calls are missing", counted(lost, "event")));
+  }
+  if (counts.timed() < counts.calls) {
+    caveats.push_back(fmt::format("{} not seen to end: only the time of their callees is here",
+                                  counted(counts.calls - counts.timed(), "call")));
+  }
+  if (unplaced_calls() > 0) caveats.push_back(unplaced_note(unplaced_calls()));
+  return caveats;
+}
+
+}  // namespace utrace::views
