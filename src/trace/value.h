@@ -31,6 +31,7 @@ struct Value {
   std::string text;        // as its language prints it; safe for a terminal
   std::string json;        // valid UTF-8
   std::string variant;     // of an enum, else empty
+  std::string ordinal;     // the number behind a variant that has no fields
   std::string errno_name;  // "ENOENT" after a failed call of the C library; `text` has it too
 };
 

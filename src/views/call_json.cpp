@@ -69,6 +69,7 @@ void CallJson::write_exit(JsonWriter& json, const analysis::Call& call) const {
 void write_result_fields(JsonWriter& json, const trace::Value& result) {
   if (is_known(result)) write_known_value(json.key("ret"), result);
   if (!result.variant.empty()) json.key("variant").string(result.variant);
+  if (!result.errno_name.empty()) json.key("errno").string(result.errno_name);
 }
 
 void write_outcome_fields(JsonWriter& json, const analysis::CallCounts& counts) {

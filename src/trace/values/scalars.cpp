@@ -133,6 +133,7 @@ Value enumerator_value(const Object& object, ValueLayouts::Syntax syntax) {
   if (const ValueMember* named = object.alternative()) {
     Value value = word_value(printable(named->name));
     value.variant = value.text;
+    value.ordinal = integer_value(object.target_within(0)).json;
     return value;
   }
   // Only in C and C++ is a value without a name a real one.
