@@ -53,14 +53,15 @@ void BlockEncoder::add(const Event& event) {
 }
 
 // This and add_exit name every member, so that a new one cannot go unrecorded.
-void BlockEncoder::add_entry(const Entry& entry) {
+// Inlining all but the rare new shape saves a fifth of the time.
+[[gnu::flatten]] void BlockEncoder::add_entry(const Entry& entry) {
   const auto& [time_ns, thread, function, frame, captured] = entry;
   const auto size = static_cast<std::uint32_t>(captured.size());
   put_captured(put_shape_and_time({Shape::Kind::entry, function, size, thread, frame}, time_ns),
                captured);
 }
 
-void BlockEncoder::add_exit(const Exit& exit) {
+[[gnu::flatten]] void BlockEncoder::add_exit(const Exit& exit) {
   const auto& [time_ns, thread, frame, tail_call, result_register, captured] = exit;
   const auto kind = tail_call ? Shape::Kind::tail_exit : Shape::Kind::exit;
   const auto size = static_cast<std::uint32_t>(captured.size());
@@ -75,16 +76,20 @@ ShapeTable::Row& BlockEncoder::put_shape_and_time(const Shape& shape, std::uint6
   if (index < shapes_.size() && shapes_[index].shape == shape) {
     put_varint(columns_.codes, kCodeFirstShape + index);
   } else {
-    put_varint(columns_.codes, kCodeNewShape);
-    FieldWriter(columns_.records).put(shapes_.toggle_relative(shape));
-    index = shapes_.size();
-    shapes_.add(shape);
+    index = put_new_shape(shape);
   }
   ShapeTable::Row& row = shapes_[index];
   std::uint64_t& last_ns = shapes_.last_time_ns(row);
   put_varint(columns_.times, zigzag(time_ns - last_ns));
   last_ns = time_ns;
   return row;
+}
+
+[[gnu::noinline]] std::size_t BlockEncoder::put_new_shape(Shape shape) {
+  put_varint(columns_.codes, kCodeNewShape);
+  FieldWriter(columns_.records).put(shapes_.toggle_relative(shape));
+  shapes_.add(shape);
+  return shapes_.size() - 1;
 }
 
 void BlockEncoder::put_captured(const ShapeTable::Row& row, Bytes captured) {

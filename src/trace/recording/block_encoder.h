@@ -37,6 +37,7 @@ class BlockEncoder {
   void add_entry(const Entry& entry);
   void add_exit(const Exit& exit);
   ShapeTable::Row& put_shape_and_time(const Shape& shape, std::uint64_t time_ns);
+  std::size_t put_new_shape(Shape shape);
   void put_captured(const ShapeTable::Row& row, Bytes captured);
 
   Columns<ByteBuffer> columns_;

@@ -56,13 +56,18 @@ const char* EventChecker::fault_in_record(Kind& record) {
     if (record.kind == Lifecycle::Kind::thread_exit ||
         record.kind == Lifecycle::Kind::process_exit) {
       last_time_of_thread_.erase(record.thread.tid);
+      recent_threads_[record.thread.tid % recent_threads_.size()] = nullptr;
     }
   }
   return nullptr;
 }
 
 bool EventChecker::keep_in_order(std::uint32_t tid, std::uint64_t& time_ns) {
-  std::uint64_t& last_ns = last_time_of_thread_[tid];
+  ThreadTime*& recent = recent_threads_[tid % recent_threads_.size()];
+  if (recent == nullptr || recent->first != tid) {
+    recent = &*last_time_of_thread_.try_emplace(tid).first;
+  }
+  std::uint64_t& last_ns = recent->second;
   last_ns = time_ns = std::max(time_ns, last_ns);
   return last_time_of_thread_.size() <= kMaxRecordedThreads;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <unordered_map>
 
 #include "trace/event.h"
@@ -18,6 +19,8 @@ class EventChecker {
   bool has_header() const { return has_header_; }
 
  private:
+  using ThreadTime = std::pair<const std::uint32_t, std::uint64_t>;
+
   template <class Kind>
   const char* fault_in_record(Kind& record);
   bool keep_in_order(std::uint32_t tid, std::uint64_t& time_ns);
@@ -27,6 +30,7 @@ class EventChecker {
   std::size_t functions_ = 0;
   std::size_t definition_bytes_ = 0;
   std::unordered_map<std::uint32_t, std::uint64_t> last_time_of_thread_;
+  std::array<ThreadTime*, 64> recent_threads_ = {};  // spares most look-ups
 };
 
 }  // namespace utrace::trace
