@@ -18,6 +18,8 @@
 
 namespace utrace::cli {
 
+inline constexpr const char* kDefaultRecording = "utrace.data";
+
 // What the view puts in the output.
 enum class Product : std::uint8_t {
   lines,     // text, or JSON Lines between a header and a summary

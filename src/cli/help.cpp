@@ -31,7 +31,10 @@ Help view_help(const ViewEntry& view) {
   Help help{
       fmt::format("{}.\n\nUsage: utrace {} {}", view.purpose, view.name, operands_of(view.input)),
       "Examples:"};
-  if (!view.alias.empty()) help.introduction += fmt::format("\nAlso named {}.", view.alias);
+  if (!view.alias.empty()) {
+    help.introduction += fmt::format("\n       utrace {} [options] [FILE]  (by default {})",
+                                     view.alias, kDefaultRecording);
+  }
   for (const std::string_view example : view.examples) {
     help.examples += fmt::format("\n  utrace {}", example);
   }

@@ -8,10 +8,6 @@ namespace {
 
 class InfoCommand : public View {
  public:
-  void add_options(Options& options, Request& request) override {
-    options.text("file", "FILE", request.input_path, "The recording, as with -i");
-  }
-
   Result<CallSinkPtr> make_sink(const Run& run) override {
     struct stat file = {};
     const bool sized = ::stat(run.request.input_path.c_str(), &file) == 0 && S_ISREG(file.st_mode);

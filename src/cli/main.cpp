@@ -76,12 +76,14 @@ Result<int> run_command_line(Words words) {
   const std::vector<ViewEntry> views = all_views();
   const ViewEntry* named = words.empty() ? nullptr : find_view(views, words.front());
   const ViewEntry& entry = named != nullptr ? *named : views.front();
+  const bool for_recordings =
+      named != nullptr && (words.front() == entry.alias || entry.name == "info");
   if (named != nullptr) words.erase(words.begin());
 
   const std::unique_ptr<View> view = entry.make();
   const auto stages =
       entry.input == Input::calls ? all_stages() : std::vector<std::unique_ptr<Stage>>();
-  CommonOptions common(request, entry.input);
+  CommonOptions common(request, entry.input, for_recordings);
   Options options;
   common.add_to(options);
   options.group(fmt::format("Options of {}", entry.name));

@@ -12,7 +12,6 @@
 namespace utrace::cli {
 namespace {
 
-constexpr const char* kDefaultRecording = "utrace.data";
 constexpr std::uint64_t kDefaultWindowNs = 10 * kSecond;
 constexpr std::uint64_t kDefaultWindowBytes = 64 << 20;
 constexpr std::uint64_t kLeastWindowBytes = 1 << 20;

@@ -25,6 +25,7 @@ bool same_file(const std::string& first, const std::string& second) {
 void CommonOptions::add_to(Options& options) {
   options.group("Input and output");
   if (traces()) options.text("-i,--input", "FILE", request_.input_path, "Read a recording");
+  if (for_recordings_) options.text("FILE", "FILE", request_.input_path, "The same as -i");
   options.text("-o,--output", "FILE", output_path_, "Write the result to this file");
   options.flag("--json", request_.style.json, "JSON Lines in place of text");
   if (!traces()) return;
@@ -37,7 +38,7 @@ void CommonOptions::add_to(Options& options) {
 }
 
 Result<> CommonOptions::settle(const Parsed& parsed) {
-  if (traces()) UTRACE_TRY(check_source(parsed));
+  if (traces()) UTRACE_TRY(choose_source(parsed));
   if (input_ == Input::nothing && !request_.command.empty()) {
     return fail_usage("this view starts no command: remove all from -- on");
   }
@@ -50,9 +51,14 @@ Result<> CommonOptions::settle(const Parsed& parsed) {
   return {};
 }
 
-Result<> CommonOptions::check_source(const Parsed& parsed) const {
+Result<> CommonOptions::choose_source(const Parsed& parsed) {
+  const int live_sources = request_.live.has_target() + !request_.command.empty();
+  if (for_recordings_ && live_sources == 0 && request_.input_path.empty() &&
+      ::access(kDefaultRecording, F_OK) == 0) {
+    request_.input_path = kDefaultRecording;
+  }
   const bool recorded = !request_.input_path.empty();
-  const int sources = recorded + request_.live.has_target() + !request_.command.empty();
+  const int sources = recorded + live_sources;
   if (sources == 0) {
     return fail_usage("nothing to trace: give -p PID, -i FILE or -- COMMAND (see utrace --help)");
   }

@@ -9,7 +9,10 @@ namespace utrace::cli {
 
 class CommonOptions {
  public:
-  CommonOptions(Request& request, Input input) : request_(request), input_(input) {}
+  // A view that is `for_recordings` takes one as an operand, and reads kDefaultRecording where it
+  // is given no source.
+  CommonOptions(Request& request, Input input, bool for_recordings)
+      : request_(request), input_(input), for_recordings_(for_recordings) {}
 
   void add_to(Options& options);
   // Before the view and the stages prepare.
@@ -19,10 +22,11 @@ class CommonOptions {
 
  private:
   bool traces() const { return input_ == Input::calls || input_ == Input::events; }
-  Result<> check_source(const Parsed& parsed) const;
+  Result<> choose_source(const Parsed& parsed);
 
   Request& request_;
   Input input_;
+  bool for_recordings_;
   std::string output_path_;
   std::string color_ = "auto";
 };

@@ -67,7 +67,7 @@ class ProfileView : public analysis::ProfileRows {
     for (const ProfileRow* row : rows) {
       line.clear();
       for (const StatColumn* column : columns) {
-        line += fmt::format(" {:>{}} ", column->text(column->value(row->stats)), column->width());
+        line += fmt::format(" {:>{}} ", column->cell(row->stats), column->width());
       }
       context_.output.print("{} {}{}{}\n", line, label(*row), outcome_suffix(row->stats.counts),
                             source_suffix(context_, row->function));

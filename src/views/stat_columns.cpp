@@ -39,6 +39,11 @@ std::string StatColumn::text(std::optional<std::uint64_t> value) const {
   return kind == Kind::count ? std::to_string(*value) : format_duration(*value);
 }
 
+std::string StatColumn::cell(const analysis::CallStats& stats) const {
+  const bool untimed = kind != Kind::count && stats.counts.timed() == 0;
+  return text(untimed ? std::nullopt : value(stats));
+}
+
 std::span<const StatColumn> stat_columns() { return kStatColumns; }
 
 const StatColumn* find_stat_column(std::string_view key) {
@@ -60,7 +65,7 @@ std::string stat_phrase(const analysis::CallStats& stats,
   std::string text;
   for (const std::string_view key : keys) {
     const StatColumn& column = *find_stat_column(key);
-    text += fmt::format("{}{} {}", text.empty() ? "" : ", ", key, column.text(column.value(stats)));
+    text += fmt::format("{}{} {}", text.empty() ? "" : ", ", key, column.cell(stats));
   }
   return text;
 }

@@ -30,6 +30,8 @@ struct StatColumn {
   std::optional<std::uint64_t> value(const analysis::CallStats& stats) const;
   // "-" for an unknown value.
   std::string text(std::optional<std::uint64_t> value) const;
+  // The same for a table, where a sum of no timed call is unknown too.
+  std::string cell(const analysis::CallStats& stats) const;
   int width() const { return kind == Kind::count ? 8 : 10; }
 };
 

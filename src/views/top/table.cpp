@@ -84,7 +84,8 @@ TopTable TopTable::take(analysis::Activity& activity, const trace::Catalog& cata
 void TopTable::sort(std::size_t column, bool reversed, const trace::Catalog& catalog) {
   std::ranges::sort(rows, {}, [&](const TopRow& row) {
     const double value = column == kNameColumn ? 0 : row.values[column].value_or(-1);
-    return std::tuple(-value, std::string_view(catalog.function(row.function).name), row.function);
+    return std::tuple(-value, column == kNameColumn ? 0 : ~row.in_flight.oldest_age_ns,
+                      std::string_view(catalog.function(row.function).name), row.function);
   });
   if (reversed) std::ranges::reverse(rows);
 }
