@@ -14,14 +14,15 @@
 namespace utrace::capture {
 
 struct SearchOptions {
-  std::vector<std::string> include;       // -F, as typed: also @FILE
-  std::vector<std::string> exclude;       // -N
-  std::string match = "auto";             // --match
+  std::vector<std::string> include;     // -F, as typed: also @FILE
+  std::vector<std::string> exclude;     // -N
+  std::vector<std::string> also_probe;  // on top of the rest, as if named exactly; each must match
+  std::string match = "auto";           // --match
   std::vector<std::string> source_paths;  // -L
   std::vector<std::string> modules;       // --module
   std::vector<std::string> debug_files;   // --debug-file
   // Called now and then during a long search; false cancels it.
-  std::function<bool(std::string_view doing, std::size_t done, std::size_t total)> progress;
+  symbolizer::Progress progress;
 };
 
 // A file that a target maps, or the one given to `list`.
@@ -63,6 +64,7 @@ class FunctionSearch {
   ~FunctionSearch();
 
   // Searches those of `files` that the options select. Finding nothing is no failure here.
+  // Only the first run remarks on patterns and debug files that were of no use.
   Result<SearchResult> run(const std::vector<ProgramFile>& files) const;
   // After an empty result: the cause and the remedy, such as near names or a --module to add.
   Error explain_no_match(const std::vector<ProgramFile>& files) const;

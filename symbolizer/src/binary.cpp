@@ -1,6 +1,6 @@
 #include "symbolizer/binary.h"
 
-#include "dwarf/function_die.h"
+#include "elf/needed_libraries.h"
 #include "go/runtime.h"
 #include "parts.h"
 #include "text.h"
@@ -78,27 +78,35 @@ std::vector<Function> Binary::functions_named(const std::vector<std::string_view
   return functions;
 }
 
+std::optional<VirtualAddress> Binary::symbol_address(std::string_view symbol) const {
+  const auto entry = find_symbol(parts_->file, symbol);
+  if (!entry || entry->st_shndx == SHN_UNDEF) return std::nullopt;
+  return VirtualAddress{entry->st_value};
+}
+
+bool Binary::uses_symbol(std::string_view symbol) const {
+  const auto entry = find_symbol(parts_->file, symbol);
+  return entry && (entry->st_shndx == SHN_UNDEF || !parts_->file.dynamic_value(DT_NEEDED));
+}
+
 std::optional<Binary::Slot> Binary::slot_at(VirtualAddress address) const {
   return parts_->relocations().slot_at(address);
 }
 
 SourceLine Binary::declaration(const Function& function) const {
-  if (function.language != Language::go) {
-    if (const auto die = function_die(*this, function.code.start)) {
-      SourceLine declared = parts_->debug_info()->declaration(*die);
-      if (!declared.file.empty()) return declared;
-    }
-  }
-  return source_line(function.code.start);
+  return parts_->declaration(function.code.start, function.symbol);
 }
 
 SourceLine Binary::source_line(VirtualAddress address) const {
-  if (parts_->go && parts_->go->lines) {
-    SourceLine line = parts_->go->lines->source_line(address);
-    if (!line.file.empty()) return line;
-  }
-  DebugInfo* info = parts_->debug_info();
-  return info ? info->source_line(address) : SourceLine();
+  return parts_->source_line(address);
+}
+
+Result<> Binary::check_debug_file(const std::string& path) const {
+  return parts_->debug_files.check_belongs(UTRACE_TRY(ElfFile::open(path, path)));
+}
+
+std::vector<std::string> Binary::needed_libraries() const {
+  return find_needed_libraries(parts_->file, parts_->options.root);
 }
 
 }  // namespace utrace::symbolizer

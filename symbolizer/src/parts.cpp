@@ -1,5 +1,6 @@
 #include "parts.h"
 
+#include "dwarf/dies.h"
 #include "go/symbols.h"
 #include "text.h"
 #include "x86_64/references.h"
@@ -7,15 +8,29 @@
 namespace utrace::symbolizer {
 
 Binary::Parts::Parts(ElfFile opened, OpenOptions given)
-    : file(std::move(opened)), options(std::move(given)), go(read_go_program(file)) {}
+    : file(std::move(opened)),
+      options(std::move(given)),
+      go(read_go_program(file)),
+      debug_files(file, options) {}
 
 const SymbolTable& Binary::Parts::symbols() {
   if (symbols_) return *symbols_;
   std::vector<Symbol> all;
   read_symtab(file, file, all);
+  // Every compiler adds some local functions, so a table without any was stripped, if in part.
+  const auto has_locals = [&] { return std::ranges::any_of(all, &Symbol::is_local); };
+  if (!has_locals() && debug_files.separate()) read_symtab(*debug_files.separate(), file, all);
+  if (!has_locals() && debug_files.embedded()) read_symtab(*debug_files.embedded(), file, all);
+  if (!has_locals() && !go && debug_info()) debug_info()->add_function_symbols(all);
+  is_stripped_ = all.empty() && !(go && go->lines);
   read_dynsym(file, all);
   if (go) add_go_symbols(*go, file, all);
   return symbols_.emplace(std::move(all));
+}
+
+bool Binary::Parts::is_stripped() {
+  symbols();
+  return is_stripped_;
 }
 
 const FrameTable& Binary::Parts::frames() { return frames_ ? *frames_ : frames_.emplace(file); }
@@ -25,7 +40,7 @@ const Relocations& Binary::Parts::relocations() {
 }
 
 DebugInfo* Binary::Parts::debug_info() {
-  if (!debug_info_) debug_info_ = DebugInfo::open(file);
+  if (!debug_info_) debug_info_ = DebugInfo::open(debug_files);
   return debug_info_->get();
 }
 
@@ -37,6 +52,32 @@ CodeRange Binary::Parts::code_of(const Symbol& symbol) {
   if (code.size != 0) return code;
   const auto frame = frames().around(code.start);
   return frame && frame->start == code.start ? *frame : code;
+}
+
+std::optional<Dwarf_Die> Binary::Parts::die_at(VirtualAddress entry, std::string_view symbol) {
+  const auto dies = debug_info() ? debug_info()->functions_at(entry) : std::vector<Dwarf_Die>();
+  if (dies.empty()) return std::nullopt;
+  const auto named = std::ranges::find_if(dies, [&](Dwarf_Die die) {
+    return linkage_name(die) == symbol || source_name(die) == symbol;
+  });
+  return named == dies.end() ? dies.front() : *named;
+}
+
+SourceLine Binary::Parts::declaration(VirtualAddress entry, std::string_view symbol) {
+  const bool is_go = go && go->lines && go->lines->index_around(entry);
+  if (const auto die = is_go ? std::nullopt : die_at(entry, symbol)) {
+    SourceLine declared = debug_info()->declaration(*die);
+    if (!declared.file.empty()) return declared;
+  }
+  return source_line(entry);
+}
+
+SourceLine Binary::Parts::source_line(VirtualAddress address) {
+  if (go && go->lines) {
+    SourceLine line = go->lines->source_line(address);
+    if (!line.file.empty()) return line;
+  }
+  return debug_info() ? debug_info()->source_line(address) : SourceLine();
 }
 
 Function Binary::Parts::describe(const Symbol& symbol, Name name) {

@@ -1,5 +1,8 @@
 #include "paths.h"
 
+#include <climits>
+#include <cstdlib>
+
 #include "text.h"
 
 namespace utrace::symbolizer {
@@ -29,5 +32,10 @@ std::string_view folder_of(std::string_view path) {
 }
 
 std::string_view file_name_of(std::string_view path) { return after_last(path, "/"); }
+
+std::string real_path(const std::string& path) {
+  char resolved[PATH_MAX];
+  return realpath(path.c_str(), resolved) != nullptr ? resolved : path;
+}
 
 }  // namespace utrace::symbolizer

@@ -1,6 +1,6 @@
 #pragma once
 
-// Paths as text: they may come from another machine, so none of this looks at a file system.
+// Paths as text: they may come from another machine, so only real_path looks at a file system.
 
 #include <string>
 #include <string_view>
@@ -14,5 +14,7 @@ std::string normal_path(std::string_view path);
 // "." where `path` names no folder.
 std::string_view folder_of(std::string_view path);
 std::string_view file_name_of(std::string_view path);
+// Absolute and without symlinks; `path` itself where there is no such file.
+std::string real_path(const std::string& path);
 
 }  // namespace utrace::symbolizer

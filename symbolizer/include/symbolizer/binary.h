@@ -58,6 +58,10 @@ class Binary {
   std::optional<Function> function_around(VirtualAddress address) const;
   // The functions defined here under these exact linker names, in any version.
   std::vector<Function> functions_named(const std::vector<std::string_view>& symbols) const;
+  // Of any symbol that the file's own tables define, data included.
+  std::optional<VirtualAddress> symbol_address(std::string_view symbol) const;
+  // Whether the file imports this symbol or, being static, had it linked in.
+  bool uses_symbol(std::string_view symbol) const;
   // What a pointer-sized slot of a GOT will hold: a symbol's name, which another file may supply,
   // or else an address in this one.
   struct Slot {
@@ -69,6 +73,11 @@ class Binary {
   // From DWARF, or Go's line table.
   SourceLine declaration(const Function& function) const;
   SourceLine source_line(VirtualAddress address) const;
+
+  // Fails, and says why, unless the file at `path` is debug data of this very build.
+  Result<> check_debug_file(const std::string& path) const;
+  // The paths, below OpenOptions::root, where the loader is likely to find what this file links to.
+  std::vector<std::string> needed_libraries() const;
 
   // For the library's own use.
   struct Parts;

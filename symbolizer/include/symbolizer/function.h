@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -27,6 +28,8 @@ struct Function {
   bool is_local = false;              // only its own unit calls it, so its ABI is not fixed
   bool is_async_body = false;         // the poll function of a Rust async fn
   bool is_go_assembly = false;        // not on Go's register ABI: r14 may hold anything
+  // For a `.part` clone: the function that holds its first lines. A call from there is no new call.
+  std::optional<VirtualAddress> continues;
 };
 
 }  // namespace utrace::symbolizer

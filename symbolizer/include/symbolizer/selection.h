@@ -43,4 +43,17 @@ struct Selection {
 // Fails only where OpenOptions::progress cancels it.
 Result<Selection> select_functions(const Binary& binary, const Query& query);
 
+// The name with its parameters, where the symbol has them: a pattern for one overload.
+std::string signature(const Function& function);
+
+// For a search that found nothing.
+
+// The few names that `pattern` was most likely meant for, the best first.
+std::vector<std::string> near_names(const Binary& binary, std::string_view pattern);
+// What the file lacks for the search, such as symbols, and the remedy; empty where it lacks
+// nothing.
+std::string why_functions_are_missing(const Binary& binary, const Query& query);
+// Reads no DWARF, so it suits a look into many libraries.
+bool has_matching_symbol(const Binary& binary, const Patterns& patterns);
+
 }  // namespace utrace::symbolizer

@@ -12,10 +12,16 @@ namespace {
 
 std::string path_in_unit(Dwarf_Die unit, const char* file) {
   if (file == nullptr) return {};
-  Dwarf_Attribute found;
-  const char* folder = dwarf_formstring(dwarf_attr_integrate(&unit, DW_AT_comp_dir, &found));
+  std::string_view folder = text_of(unit, DW_AT_comp_dir);
+  std::uint8_t type = 0;
+  Dwarf_Die skeleton;
+  dwarf_cu_info(unit.cu, nullptr, &type, nullptr, nullptr, nullptr, nullptr, nullptr);
+  if (type == DW_UT_split_compile && dwarf_cu_info(unit.cu, nullptr, nullptr, nullptr, &skeleton,
+                                                   nullptr, nullptr, nullptr) == 0) {
+    folder = text_of(skeleton, DW_AT_comp_dir);
+  }
   // libdw has already put a relative build folder ahead of the files that lie directly in it.
-  if (folder == nullptr || std::string_view(file).starts_with(std::string(folder) + '/')) {
+  if (folder.empty() || std::string_view(file).starts_with(std::string(folder) + '/')) {
     return normal_path(file);
   }
   return normal_path(join_path(folder, file));
@@ -23,27 +29,89 @@ std::string path_in_unit(Dwarf_Die unit, const char* file) {
 
 }  // namespace
 
-std::unique_ptr<DebugInfo> DebugInfo::open(const ElfFile& file) {
-  std::unique_ptr<DebugInfo> info(new DebugInfo(file));
-  info->dwarf_.reset(dwarf_begin_elf(file.handle(), DWARF_C_READ, nullptr));
-  if (!info->dwarf_) return nullptr;
-  Dwarf_Die die;
-  std::uint8_t type = 0;
-  for (Dwarf_CU* unit = nullptr;
-       dwarf_get_units(info->dwarf_.get(), unit, &unit, nullptr, &type, &die, nullptr) == 0;) {
-    if (type == DW_UT_compile || type == DW_UT_skeleton) info->units_.push_back({die});
-  }
-  return info->units_.empty() ? nullptr : std::move(info);
+Result<DebugInfo::Source> DebugInfo::read_source(const ElfFile& file) {
+  DwarfSections sections = UTRACE_TRY(DwarfSections::read(file));
+  DwarfView view = UTRACE_TRY(DwarfView::create(sections.all()));
+  return Source{std::move(sections), std::move(view)};
 }
 
-std::optional<Dwarf_Die> DebugInfo::unit(std::size_t index) { return units_[index].die; }
+Result<> DebugInfo::load(const ElfFile& file) {
+  main_.emplace(UTRACE_TRY(read_source(file)));
+  Dwarf* dwarf = main_->view.handle();
+  supplement_file_ = UTRACE_TRY(files_.supplement_of(file));
+  if (supplement_file_) {
+    supplement_.emplace(UTRACE_TRY(read_source(*supplement_file_)));
+    dwarf_setalt(dwarf, supplement_->view.handle());
+  }
+  split_units_.emplace(main_->sections, files_);
+
+  Dwarf_Die die;
+  std::uint8_t type = 0;
+  int status = 0;
+  for (Dwarf_CU* unit = nullptr;
+       (status = dwarf_get_units(dwarf, unit, &unit, nullptr, &type, &die, nullptr)) == 0;) {
+    if (type == DW_UT_compile) units_.push_back({die});
+    if (type == DW_UT_skeleton) units_.push_back({die, true});
+  }
+  if (units_.empty()) return fail("it is corrupt");
+  if (status < 0) note_corruption();
+  return {};
+}
+
+std::unique_ptr<DebugInfo> DebugInfo::open(DebugFiles& files) {
+  const ElfFile* separate = files.separate();
+  const ElfFile& file = separate && has_dwarf(*separate) ? *separate : files.program();
+  if (!has_dwarf(file)) return nullptr;
+  std::unique_ptr<DebugInfo> info(new DebugInfo(files));
+  const Result<> loaded = info->load(file);
+  if (loaded) return info;
+  files.note(fmt::format("the DWARF of {} is not used: {}", file.name(), loaded.error().message));
+  return nullptr;
+}
+
+void DebugInfo::note_corruption() {
+  files_.note(fmt::format("part of the DWARF of {} is corrupt, so some types and lines are unknown",
+                          files_.program().name()));
+}
+
+std::optional<Dwarf_Die> DebugInfo::unit(std::size_t index) {
+  Unit& unit = units_[index];
+  if (!unit.is_skeleton) return unit.die;
+  if (!unit.body) unit.body.emplace(split_units_->load(unit.die));
+  return *unit.body;
+}
+
+std::string DebugInfo::unit_source(std::size_t index) {
+  const Dwarf_Die root = unit(index).value_or(units_[index].die);
+  return path_in_unit(units_[index].die, std::string(text_of(root, DW_AT_name)).c_str());
+}
+
+std::uint64_t DebugInfo::size() const {
+  constexpr std::uint64_t kTypicalSplitUnit = 256 << 10;
+  return main_->sections[".debug_info"].size() +
+         kTypicalSplitUnit * std::ranges::count(units_, true, &Unit::is_skeleton);
+}
+
+void DebugInfo::add_function_symbols(std::vector<Symbol>& symbols) {
+  for (std::size_t index = 0; index < units_.size(); ++index) {
+    for (auto [address, die] : functions_of(index)) {
+      const CodeRange code = ranges_of(die).front();  // compilers list the cold parts last
+      const std::string_view linked = linkage_name(die);
+      const std::string_view name = linked.empty() ? source_name(die) : linked;
+      if (address != code.start || name.empty() || !files_.program().is_code(address)) continue;
+      const bool is_local = dwarf_hasattr_integrate(&die, DW_AT_external) == 0;
+      symbols.push_back({.name = name, .code = code, .is_local = is_local});
+    }
+  }
+}
 
 // .debug_aranges would be quicker, but clang writes none and nothing says when it is complete.
 void DebugInfo::index_ranges() {
   auto& ranges = ranges_.emplace();
   for (std::size_t index = 0; index < units_.size(); ++index) {
+    if (dwarf_tag(&units_[index].die) <= 0) note_corruption();
     for (const CodeRange& code : ranges_of(units_[index].die)) {
-      if (program_.is_code(code.start)) ranges.push_back({code, {}, index});
+      if (files_.program().is_code(code.start)) ranges.push_back({code, {}, index});
     }
   }
   std::ranges::stable_sort(ranges, {}, [](const UnitRange& range) { return range.code.start; });
@@ -68,12 +136,13 @@ const std::vector<DebugInfo::Entry>& DebugInfo::functions_of(std::size_t index) 
   auto& functions = units_[index].functions.emplace();
   const auto root = unit(index);
   if (!root) return functions;
-  walk_unit(*root, [&](Dwarf_Die& die, int tag, auto) {
+  const bool is_whole = walk_unit(*root, [&](Dwarf_Die& die, int tag, auto) {
     if (tag == DW_TAG_subprogram) {
       for (const CodeRange& code : ranges_of(die)) functions.push_back({code.start, die});
     }
     return tag != DW_TAG_inlined_subroutine && tag != DW_TAG_enumeration_type;
   });
+  if (!is_whole) note_corruption();
   std::ranges::stable_sort(functions, {}, &Entry::address);
   return functions;
 }

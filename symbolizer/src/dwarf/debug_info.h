@@ -6,7 +6,10 @@
 #include <optional>
 #include <vector>
 
-#include "elf/elf_file.h"
+#include "debug/debug_files.h"
+#include "dwarf/dwarf_sections.h"
+#include "dwarf/split_units.h"
+#include "elf/symbols.h"
 #include "symbolizer/function.h"
 
 namespace utrace::symbolizer {
@@ -14,11 +17,21 @@ namespace utrace::symbolizer {
 // A program's DWARF. Only the units that a question touches are read.
 class DebugInfo {
  public:
-  // Null where `file` has none. The file must outlive the result.
-  static std::unique_ptr<DebugInfo> open(const ElfFile& file);
+  // Null where the program has none, or none that can be used; `files` then has a note that says
+  // why. It must outlive the result.
+  static std::unique_ptr<DebugInfo> open(DebugFiles& files);
 
   std::size_t unit_count() const { return units_.size(); }
+  // A unit's root entry; for a split unit, its body's, and nothing where that is missing.
   std::optional<Dwarf_Die> unit(std::size_t index);
+  // The source file that a unit was compiled from.
+  std::string unit_source(std::size_t index);
+  std::vector<std::size_t> units_around(VirtualAddress address);
+  // About how many bytes a walk over all units would read.
+  std::uint64_t size() const;
+
+  // For a file whose symbol table lacks them. Reads every unit.
+  void add_function_symbols(std::vector<Symbol>& symbols);
   // The subprograms whose code starts at `entry`: several where the linker folded them.
   std::vector<Dwarf_Die> functions_at(VirtualAddress entry);
   SourceLine declaration(Dwarf_Die function);
@@ -31,6 +44,8 @@ class DebugInfo {
   };
   struct Unit {
     Dwarf_Die die;
+    bool is_skeleton = false;
+    std::optional<std::optional<Dwarf_Die>> body;
     std::optional<std::vector<Entry>> functions;  // by address
   };
   struct UnitRange {
@@ -39,13 +54,23 @@ class DebugInfo {
     std::size_t unit;
   };
 
-  explicit DebugInfo(const ElfFile& file) : program_(file) {}
-  void index_ranges();
-  std::vector<std::size_t> units_around(VirtualAddress address);
-  const std::vector<Entry>& functions_of(std::size_t index);
+  struct Source {
+    DwarfSections sections;
+    DwarfView view;
+  };
 
-  const ElfFile& program_;
-  Owned<Dwarf, dwarf_end> dwarf_;
+  explicit DebugInfo(DebugFiles& files) : files_(files) {}
+  static Result<Source> read_source(const ElfFile& file);
+  Result<> load(const ElfFile& file);
+  void index_ranges();
+  const std::vector<Entry>& functions_of(std::size_t index);
+  void note_corruption();
+
+  DebugFiles& files_;
+  std::optional<ElfFile> supplement_file_;
+  std::optional<Source> supplement_;
+  std::optional<Source> main_;
+  std::optional<SplitUnits> split_units_;
   std::vector<Unit> units_;
   std::optional<std::vector<UnitRange>> ranges_;  // by start
 };

@@ -2,12 +2,28 @@
 
 #include <dwarf.h>
 
+#include <unordered_map>
+#include <unordered_set>
+
 namespace utrace::symbolizer {
 namespace {
 
 std::string_view text_in(Dwarf_Attribute* attribute) {
   const char* text = dwarf_formstring(attribute);
   return text == nullptr ? std::string_view() : text;
+}
+
+std::string scope_name(std::span<Dwarf_Die> parents) {
+  std::string scope;
+  for (Dwarf_Die& parent : parents) {
+    const std::string_view name = source_name(parent);
+    if (!name.empty()) {
+      scope.append(name).append("::");
+    } else if (dwarf_tag(&parent) == DW_TAG_namespace) {
+      scope += "(anonymous namespace)::";
+    }
+  }
+  return scope;
 }
 
 }  // namespace
@@ -51,11 +67,49 @@ std::vector<CodeRange> ranges_of(Dwarf_Die die) {
   return ranges;
 }
 
-void walk_unit(Dwarf_Die unit, const DieVisitor& visit) {
+Dwarf_Die first_declaration(Dwarf_Die die) {
+  constexpr int kLongestChain = 16;
+  for (int step = 0; step < kLongestChain; ++step) {
+    auto earlier = die_of(die, DW_AT_abstract_origin);
+    if (!earlier) earlier = die_of(die, DW_AT_specification);
+    if (!earlier) break;
+    die = *earlier;
+  }
+  return die;
+}
+
+std::vector<std::string> qualified_names(const std::vector<Dwarf_Die>& declarations) {
+  std::unordered_map<void*, std::string> scopes;
+  std::unordered_set<Dwarf_CU*> units;
+  for (const Dwarf_Die& die : declarations) {
+    scopes[die.addr];
+    units.insert(die.cu);
+  }
+  for (Dwarf_CU* unit : units) {
+    Dwarf_Die root;
+    if (dwarf_cu_info(unit, nullptr, nullptr, &root, nullptr, nullptr, nullptr, nullptr) != 0) {
+      continue;
+    }
+    walk_unit(root, [&](Dwarf_Die& die, int tag, std::span<Dwarf_Die> parents) {
+      const auto wanted = tag == DW_TAG_subprogram ? scopes.find(die.addr) : scopes.end();
+      if (wanted != scopes.end()) wanted->second = scope_name(parents);
+      return tag != DW_TAG_inlined_subroutine;
+    });
+  }
+  std::vector<std::string> names;
+  names.reserve(declarations.size());
+  for (const Dwarf_Die& die : declarations) {
+    names.push_back(scopes[die.addr] + std::string(source_name(die)));
+  }
+  return names;
+}
+
+bool walk_unit(Dwarf_Die unit, const DieVisitor& visit) {
+  constexpr std::size_t kDeepestNesting = 2048;
   Dwarf* dwarf = dwarf_cu_getdwarf(unit.cu);
   std::vector<Dwarf_Die> parents;
   Dwarf_Die die;
-  if (dwarf_child(&unit, &die) != 0) return;
+  if (const int status = dwarf_child(&unit, &die); status != 0) return status > 0;
   while (true) {
     Dwarf_Die next{};
     if (visit(die, dwarf_tag(&die), parents) && dwarf_child(&die, &next) == 0) {
@@ -64,17 +118,17 @@ void walk_unit(Dwarf_Die unit, const DieVisitor& visit) {
       continue;
     }
     const int status = dwarf_siblingof(&die, &next);
-    if (status < 0) return;
+    if (status < 0 || parents.size() > kDeepestNesting) return false;
     // After a last child, libdw points to the zero byte that ends the list. Going on from there
     // saves the second pass over all children that asking for the parent's sibling would take.
     for (bool list_ended = status == 1; list_ended;) {
-      if (parents.empty() || next.addr == nullptr) return;
+      if (parents.empty() || next.addr == nullptr) return true;
       parents.pop_back();
       auto* following = static_cast<std::uint8_t*>(next.addr) + 1;
-      if (!dwarf_die_addr_die(dwarf, following, &next) || next.cu != unit.cu) return;
+      if (!dwarf_die_addr_die(dwarf, following, &next) || next.cu != unit.cu) return true;
       list_ended = *following == 0;
     }
-    if (next.addr <= die.addr) return;
+    if (next.addr <= die.addr) return false;
     die = next;
   }
 }

@@ -23,11 +23,17 @@ std::optional<Dwarf_Die> die_of(Dwarf_Die die, unsigned attribute);
 std::string_view source_name(Dwarf_Die die);
 std::string_view linkage_name(Dwarf_Die die);
 
+// The entry at the end of the chain of origins and specifications: the one in the right scope.
+Dwarf_Die first_declaration(Dwarf_Die die);
+// For each such declaration, its name with its namespaces and classes. Walks each unit once.
+std::vector<std::string> qualified_names(const std::vector<Dwarf_Die>& declarations);
+
 std::vector<CodeRange> ranges_of(Dwarf_Die die);
 
 // Calls `visit` for each entry below `unit`, in order, with the entries around it, outermost
 // first. `visit` says whether it wants that entry's children. Takes linear time and no recursion.
 using DieVisitor = std::function<bool(Dwarf_Die& die, int tag, std::span<Dwarf_Die> parents)>;
-void walk_unit(Dwarf_Die unit, const DieVisitor& visit);
+// False where the unit is corrupt, and only a part of it was visited.
+bool walk_unit(Dwarf_Die unit, const DieVisitor& visit);
 
 }  // namespace utrace::symbolizer

@@ -178,14 +178,19 @@ bool ElfFile::is_code(VirtualAddress address) const {
   return segment && (segment->p_flags & PF_X) != 0 && raw(address) != 0;
 }
 
-std::optional<std::uint64_t> ElfFile::dynamic_value(std::int64_t tag) const {
+std::vector<std::uint64_t> ElfFile::dynamic_values(std::int64_t tag) const {
+  std::vector<std::uint64_t> values;
   const Elf64_Phdr* dynamic = segment(PT_DYNAMIC);
-  if (!dynamic) return std::nullopt;
-  for (Cursor cursor(segment_bytes(*dynamic));;) {
+  for (Cursor cursor(dynamic ? segment_bytes(*dynamic) : Bytes());;) {
     const auto entry = cursor.read<Elf64_Dyn>();
-    if (entry.d_tag == DT_NULL) return std::nullopt;
-    if (entry.d_tag == tag) return entry.d_un.d_val;
+    if (entry.d_tag == DT_NULL) return values;
+    if (entry.d_tag == tag) values.push_back(entry.d_un.d_val);
   }
+}
+
+std::optional<std::uint64_t> ElfFile::dynamic_value(std::int64_t tag) const {
+  const auto values = dynamic_values(tag);
+  return values.empty() ? std::nullopt : std::optional(values.front());
 }
 
 Bytes ElfFile::dynamic_table(std::int64_t tag) const {

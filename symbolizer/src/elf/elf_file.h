@@ -51,6 +51,7 @@ class ElfFile {
   std::optional<VirtualAddress> address_at(FileOffset offset) const;
   bool is_code(VirtualAddress address) const;
 
+  std::vector<std::uint64_t> dynamic_values(std::int64_t tag) const;
   std::optional<std::uint64_t> dynamic_value(std::int64_t tag) const;
   // The bytes that a dynamic entry points to, to the end of their segment.
   Bytes dynamic_table(std::int64_t tag) const;

@@ -61,6 +61,19 @@ std::uint64_t dynamic_symbol_count(const ElfFile& file) {
   return last + 1;
 }
 
+Bytes dynamic_symbols(const ElfFile& file) {
+  return slice(file.dynamic_table(DT_SYMTAB), 0, dynamic_symbol_count(file) * sizeof(Elf64_Sym));
+}
+
+std::optional<Elf64_Sym> find_entry(Bytes table, Bytes names, std::string_view name) {
+  const std::string terminated = std::string(name) + '\0';
+  for (Cursor cursor(table); !cursor.at_end();) {
+    const auto entry = cursor.read<Elf64_Sym>();
+    if (as_text(slice(names, entry.st_name)).starts_with(terminated)) return entry;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 void read_symtab(const ElfFile& source, const ElfFile& program, std::vector<Symbol>& symbols) {
@@ -86,8 +99,7 @@ void read_symtab(const ElfFile& source, const ElfFile& program, std::vector<Symb
 
 void read_dynsym(const ElfFile& program, std::vector<Symbol>& symbols) {
   const Bytes names = program.dynamic_table(DT_STRTAB);
-  const Bytes table =
-      slice(program.dynamic_table(DT_SYMTAB), 0, dynamic_symbol_count(program) * sizeof(Elf64_Sym));
+  const Bytes table = dynamic_symbols(program);
   const auto versions = version_names(program, names);
   Cursor version_indexes(program.dynamic_table(DT_VERSYM));
   for_each_record<Elf64_Sym>(table, [&](const Elf64_Sym& entry) {
@@ -100,6 +112,12 @@ void read_dynsym(const ElfFile& program, std::vector<Symbol>& symbols) {
     }
     symbols.push_back(*symbol);
   });
+}
+
+std::optional<Elf64_Sym> find_symbol(const ElfFile& file, std::string_view name) {
+  const auto dynamic = find_entry(dynamic_symbols(file), file.dynamic_table(DT_STRTAB), name);
+  const Section* table = file.section(".symtab");
+  return dynamic || !table ? dynamic : find_entry(table->bytes, file.linked_bytes(*table), name);
 }
 
 }  // namespace utrace::symbolizer

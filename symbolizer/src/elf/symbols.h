@@ -18,11 +18,19 @@ struct Symbol {
   bool is_old_version = false;
   bool is_go = false;
   bool is_go_assembly = false;
+
+  // "@@GLIBC_2.14" for the default version, "@GLIBC_2.2.5" for an old one; else empty.
+  std::string version_suffix() const {
+    return version.empty() ? "" : (is_old_version ? "@" : "@@") + std::string(version);
+  }
 };
 
 // Append the functions that `source` defines in the code of `program`. The two differ where
 // `source` is a debug file.
 void read_symtab(const ElfFile& source, const ElfFile& program, std::vector<Symbol>& symbols);
 void read_dynsym(const ElfFile& program, std::vector<Symbol>& symbols);
+
+// The entry of any kind, defined or not, with this name in the file's own tables.
+std::optional<Elf64_Sym> find_symbol(const ElfFile& file, std::string_view name);
 
 }  // namespace utrace::symbolizer

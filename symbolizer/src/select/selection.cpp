@@ -1,34 +1,178 @@
 #include "symbolizer/selection.h"
 
-#include "parts.h"
+#include <map>
+
+#include "names/spellings.h"
+#include "select/async_bodies.h"
+#include "select/criteria.h"
+#include "select/ifunc.h"
+#include "select/inlined.h"
+#include "select/notes.h"
 #include "text.h"
+#include "x86_64/references.h"
 
 namespace utrace::symbolizer {
+namespace {
+
+constexpr std::size_t kSymbolsBetweenReports = 2048;
+
+// One symbol, demangled, as the criteria see it.
+class NamedCode {
+ public:
+  NamedCode(Binary::Parts& parts, const Symbol& symbol)
+      : symbol(symbol),
+        name(demangle(symbol.name, symbol.is_go)),
+        version(symbol.version_suffix()),
+        parts_(parts) {}
+
+  Applicant applicant() const {
+    return {{name.text, symbol.name, version, is_async_body},
+            [this](OwnCode& own) { return own.contains(symbol, name); },
+            [this] { return parts_.declaration(symbol.code.start, symbol.name).file; }};
+  }
+
+  const Symbol& symbol;
+  Name name;
+  std::string version;
+  bool is_async_body = false;
+
+ private:
+  Binary::Parts& parts_;
+};
+
+class Selector {
+ public:
+  Selector(const Binary& binary, const Query& query, bool any_code)
+      : binary_(binary), parts_(binary.parts()), criteria_(parts_, query, any_code) {}
+
+  Result<Selection> run() {
+    const std::vector<Symbol>& symbols = parts_.symbols().functions();
+    for (std::size_t index = 0; index < symbols.size(); ++index) {
+      if (index % kSymbolsBetweenReports == 0) {
+        UTRACE_TRY(report_progress(parts_, "matching functions", index, symbols.size()));
+      }
+      if (criteria_.may_include(symbols[index].name)) consider(symbols[index]);
+    }
+    link_split_parts();
+    for (auto& [address, selected] : chosen_) selection_.functions.push_back(std::move(selected));
+    UTRACE_TRY(account_for_inlining(binary_, criteria_, selection_));
+    add_selection_notes(parts_, criteria_, selection_);
+    selection_.pattern_matched = criteria_.pattern_matched();
+    return std::move(selection_);
+  }
+
+ private:
+  void consider(const Symbol& symbol) {
+    const auto names = parts_.symbols().at(symbol.code.start);
+    // The resolver of an ifunc often has a name of its own, which no wildcard should find.
+    const bool is_resolver = !symbol.is_ifunc && std::ranges::any_of(names, &Symbol::is_ifunc);
+    NamedCode code(parts_, symbol);
+    if (code.name.language == Language::rust && !closure_parent(code.name.text).empty()) {
+      const Patterns& patterns = criteria_.query().include;
+      code.is_async_body = true;
+      if (!patterns.empty() && !patterns.matches(code.applicant().candidate)) return;
+      code.is_async_body = is_async_body(parts_, symbol);
+    }
+    const auto inclusion = criteria_.includes(code.applicant());
+    if (!inclusion || criteria_.excludes(code.applicant())) return;
+    if (!inclusion->named_exactly && (is_resolver || is_any_excluded(names))) return;
+
+    if (symbol.is_old_version) code.name.text += code.version;
+    if (symbol.is_ifunc) return add_ifunc(code, inclusion->named_exactly);
+    if (!is_better_name(symbol.code.start, inclusion->named_exactly)) return;
+    if (code.name.is_part) split_parts_.push_back(symbol.code.start);
+    Function function = parts_.describe(symbol, std::move(code.name));
+    function.is_async_body = code.is_async_body;
+    chosen_[symbol.code.start] = {std::move(function), inclusion->named_exactly};
+  }
+
+  // Leaving out malloc must not bring it back as __libc_malloc.
+  bool is_any_excluded(std::span<const Symbol> names) {
+    return names.size() > 1 && !criteria_.query().exclude.empty() &&
+           std::ranges::any_of(names, [&](const Symbol& alias) {
+             return criteria_.excludes(NamedCode(parts_, alias).applicant());
+           });
+  }
+
+  bool is_better_name(VirtualAddress address, bool named_exactly) const {
+    const auto earlier = chosen_.find(address);
+    return earlier == chosen_.end() || (named_exactly && !earlier->second.named_exactly);
+  }
+
+  void add_ifunc(const NamedCode& code, bool named_exactly) {
+    const auto bodies = ifunc_bodies(binary_, code.symbol, criteria_.query());
+    if (!bodies) return selection_.unreachable.push_back({code.name.text, bodies.error().message});
+    for (const CodeRange& body : *bodies) {
+      const auto earlier = chosen_.find(body.start);
+      const bool is_taken = earlier != chosen_.end() && ifunc_bodies_.contains(body.start);
+      if (is_taken && !is_better_name(body.start, named_exactly)) {
+        Function& function = earlier->second.function;
+        if (function.name != code.name.text && !is_one_of(code.name.text, function.aliases)) {
+          function.aliases.push_back(code.name.text);
+        }
+        continue;
+      }
+      Symbol implementation = code.symbol;
+      implementation.code = body;
+      Function function = parts_.describe(implementation, code.name);
+      function.is_local = false;
+      chosen_[body.start] = {std::move(function), named_exactly};
+      ifunc_bodies_.insert(body.start);
+    }
+  }
+
+  // Callers that inlined the first lines of `f` go straight to `f.part.0`; the others go through
+  // `f`. Both are probed, and whoever counts must know that the one continues the other.
+  void link_split_parts() {
+    if (split_parts_.empty()) return;
+    std::unordered_multimap<std::string_view, const Function*> by_name;
+    for (const auto& [address, selected] : chosen_) {
+      by_name.emplace(selected.function.name, &selected.function);
+    }
+    for (const VirtualAddress address : split_parts_) {
+      Selected& part = chosen_[address];
+      part.undercounted = true;  // by the calls that end within the inlined lines
+      for (auto [next, end] = by_name.equal_range(part.function.name); next != end; ++next) {
+        const Function& head = *next->second;
+        if (!contains(head.symbol, ".part.") && branches_to(head, address) &&
+            without_clone_suffix(head.symbol) == without_clone_suffix(part.function.symbol)) {
+          part.function.continues = head.code.start;
+        }
+      }
+    }
+  }
+
+  bool branches_to(const Function& function, VirtualAddress target) const {
+    std::vector<CodeRange> ranges = function.cold_parts;
+    ranges.push_back(function.code);
+    return std::ranges::any_of(ranges, [&](const CodeRange& code) {
+      const auto references = references_in(parts_.file, code);
+      return std::ranges::find(references, target, &Reference::target) != references.end();
+    });
+  }
+
+  const Binary& binary_;
+  Binary::Parts& parts_;
+  Criteria criteria_;
+  Selection selection_;
+  std::map<VirtualAddress, Selected> chosen_;
+  std::unordered_set<VirtualAddress> ifunc_bodies_;
+  std::vector<VirtualAddress> split_parts_;
+};
+
+}  // namespace
 
 Result<Selection> select_functions(const Binary& binary, const Query& query) {
-  constexpr std::string_view kRuntimes[] = {"_", "std::", "core::", "alloc::", "runtime.", "<"};
-  Selection selection{.pattern_matched = std::vector<bool>(query.include.size())};
-  for (const Symbol& symbol : binary.parts().symbols().functions()) {
-    if (symbol.is_ifunc) continue;
-    if (!query.include.empty() && !query.include.may_match_symbol(symbol.name)) continue;
-    Name name = demangle(symbol.name, symbol.is_go);
-    const Candidate candidate{.name = name.text, .symbol = symbol.name};
-    const auto matching = query.include.matching(candidate);
-    if (query.include.empty() ? starts_with_any(name.text, kRuntimes) || symbol.code.size == 0
-                              : matching.empty()) {
-      continue;
-    }
-    bool named_exactly = false;
-    for (const std::size_t index : matching) {
-      selection.pattern_matched[index] = true;
-      named_exactly |= !query.include.has_wildcard(index);
-    }
-    auto& chosen = selection.functions;
-    if (query.exclude.matches(candidate)) continue;
-    if (!chosen.empty() && chosen.back().function.code.start == symbol.code.start) continue;
-    chosen.push_back({binary.parts().describe(symbol, std::move(name)), named_exactly});
-  }
-  return selection;
+  Selection own = UTRACE_TRY(Selector(binary, query, false).run());
+  const bool found_any = !own.functions.empty() || !own.unreachable.empty();
+  if (found_any || !query.include.empty() || query.source_paths.empty()) return own;
+  // The paths name none of the own code, so they must mean someone else's.
+  return Selector(binary, query, true).run();
+}
+
+std::string signature(const Function& function) {
+  return function.name +
+         (function.language == Language::cpp ? cpp_parameters(function.symbol) : "");
 }
 
 }  // namespace utrace::symbolizer

@@ -1,0 +1,55 @@
+#include "dwarf/inlined_copies.h"
+
+#include <dwarf.h>
+
+#include "dwarf/dies.h"
+
+namespace utrace::symbolizer {
+namespace {
+
+// GCC splits a function in two, and may then inline the second half back into the first. It
+// records that as a call at the place of the declaration.
+bool is_rejoined_half(Dwarf_Die copy, Dwarf_Die origin) {
+  const auto column = number_of(copy, DW_AT_call_column);
+  if (!column) return false;
+  for (const Dwarf_Die declared : {origin, first_declaration(origin)}) {
+    if (column == number_of(declared, DW_AT_decl_column) &&
+        number_of(copy, DW_AT_call_line) == number_of(declared, DW_AT_decl_line)) {
+      return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace
+
+void for_each_inlined_copy(Dwarf_Die unit, const ElfFile& program,
+                           const std::function<void(const InlinedCopy&)>& visit) {
+  void* known_holder = nullptr;
+  std::vector<CodeRange> holder_code;
+  walk_unit(unit, [&](Dwarf_Die& die, int tag, std::span<Dwarf_Die> parents) {
+    if (tag != DW_TAG_inlined_subroutine) return tag != DW_TAG_enumeration_type;
+    const auto holder = std::find_if(parents.rbegin(), parents.rend(), [](Dwarf_Die& parent) {
+      return dwarf_tag(&parent) == DW_TAG_subprogram;
+    });
+    if (holder == parents.rend()) return false;
+    if (std::exchange(known_holder, holder->addr) != holder->addr) holder_code = ranges_of(*holder);
+    if (holder_code.empty() || !program.is_code(holder_code[0].start)) return false;
+    const auto origin = die_of(die, DW_AT_abstract_origin);
+    if (origin && !is_rejoined_half(die, *origin)) visit({die, *origin, holder_code[0].start});
+    return true;
+  });
+}
+
+std::string source_identity(Dwarf_Die function) {
+  const Dwarf_Die declaration = first_declaration(function);
+  std::string_view linked = linkage_name(declaration);
+  // Clang names a constructor only where it defines one.
+  if (linked.empty()) linked = linkage_name(function);
+  if (!linked.empty()) return std::string(linked);
+  return fmt::format("{}:{}:{}", source_name(declaration),
+                     number_of(declaration, DW_AT_decl_line).value_or(0),
+                     number_of(declaration, DW_AT_decl_column).value_or(0));
+}
+
+}  // namespace utrace::symbolizer

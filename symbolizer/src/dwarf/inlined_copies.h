@@ -1,0 +1,28 @@
+#pragma once
+
+// The places where a compiler put a function's body in place of a call to it.
+
+#include <elfutils/libdw.h>
+
+#include <functional>
+#include <string>
+
+#include "dwarf/debug_info.h"
+
+namespace utrace::symbolizer {
+
+struct InlinedCopy {
+  Dwarf_Die die;          // the DW_TAG_inlined_subroutine
+  Dwarf_Die origin;       // the function that it is a copy of
+  VirtualAddress holder;  // the entry of the function whose code it is in
+};
+
+// Visits one unit's copies, less those in code that the linker discarded.
+void for_each_inlined_copy(Dwarf_Die unit, const ElfFile& program,
+                           const std::function<void(const InlinedCopy&)>& visit);
+
+// The same text for all entries that describe one source function, in whichever unit: its own
+// body, its clones and the origins of its inlined copies.
+std::string source_identity(Dwarf_Die function);
+
+}  // namespace utrace::symbolizer

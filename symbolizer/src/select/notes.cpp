@@ -1,0 +1,69 @@
+#include "select/notes.h"
+
+#include "base/text.h"
+#include "select/wording.h"
+#include "text.h"
+
+namespace utrace::symbolizer {
+namespace {
+
+constexpr std::size_t kMostAliasNotes = 3;
+
+// A C library calls its functions by internal names too: __libc_malloc, __memcmp_avx2.
+bool is_internal_spelling(std::string_view alias, std::string_view name) {
+  name.remove_prefix(std::min(name.find_first_not_of('_'), name.size()));
+  return alias.starts_with("__") || alias.starts_with("_IO_") || before(name, "@") == alias;
+}
+
+void note_shared_code(Selection& selection) {
+  std::size_t shared = 0;
+  for (const Selected& selected : selection.functions) {
+    const Function& function = selected.function;
+    std::vector<std::string> others = function.aliases;
+    std::erase_if(others, [&](const std::string& alias) {
+      return is_internal_spelling(alias, function.name);
+    });
+    if (others.empty() || ++shared > kMostAliasNotes) continue;
+    selection.notes.push_back(fmt::format("{} shares its code with {}, so its calls may be theirs",
+                                          function.name, first_few(others)));
+  }
+  if (shared <= kMostAliasNotes) return;
+  selection.notes.push_back(fmt::format("so do {}; `utrace list` shows their other names",
+                                        counted(shared - kMostAliasNotes, "more function")));
+}
+
+void note_rust_without_dwarf(Binary::Parts& parts, const OwnCode* own, Selection& selection) {
+  const auto count = std::ranges::count_if(selection.functions, [&](const Selected& selected) {
+    const Function& function = selected.function;
+    return function.language == Language::rust &&
+           !parts.die_at(function.code.start, function.symbol);
+  });
+  if (count == 0) return;
+  selection.notes.push_back(fmt::format(
+      "{} has no DWARF for its Rust code: only {} left after inlining, and inlined calls are not "
+      "seen; {}",
+      parts.file.name(),
+      counted(count, own ? "own function" : "matching function") + (count == 1 ? " is" : " are"),
+      kCargoAdvice));
+}
+
+}  // namespace
+
+void add_selection_notes(Binary::Parts& parts, const Criteria& criteria, Selection& selection) {
+  const OwnCode* own = criteria.own_code();
+  note_shared_code(selection);
+  note_rust_without_dwarf(parts, own, selection);
+  if (own && own->undescribed() != 0) {
+    selection.notes.push_back(fmt::format(
+        "{} of {} without DWARF, unlike the rest, did not count as own code; -F selects such",
+        counted(own->undescribed(), "function"), parts.file.name()));
+  }
+  if (own && parts.is_stripped() && !selection.functions.empty()) {
+    selection.notes.push_back(fmt::format(
+        "{} is stripped, so only the functions that it exports are known", parts.file.name()));
+  }
+  const auto& about_files = parts.debug_files.notes();
+  selection.notes.insert(selection.notes.begin(), about_files.begin(), about_files.end());
+}
+
+}  // namespace utrace::symbolizer

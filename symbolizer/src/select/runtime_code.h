@@ -1,0 +1,35 @@
+#pragma once
+
+// Tells other people's code by names and places alone, for a file without DWARF.
+
+#include <string>
+#include <unordered_set>
+
+#include "names/name.h"
+#include "symbol_table.h"
+
+namespace utrace::symbolizer {
+
+// Start-up code, static initialisers, thunks and the like, which no source file spells out.
+bool is_compiler_made(std::string_view symbol);
+// In a namespace of the C++ runtime, or with a name that C reserves for its own.
+bool has_runtime_name(const Name& name);
+
+// The crates of Rust's standard library and of what it uses, and those whose panic messages in
+// `file` name a path in a package registry.
+std::unordered_set<std::string> foreign_crates(const ElfFile& file);
+
+// The part of a static program that came from the C library, whose names have no namespace. It is
+// linked last, so it starts at the first of its internal names after the start-up code.
+class StaticRuntime {
+ public:
+  StaticRuntime(const ElfFile& file, const SymbolTable& symbols);
+  bool contains(const Symbol& symbol) const;
+
+ private:
+  std::optional<VirtualAddress> start_;
+  VirtualAddress ordinary_code_{};
+  std::unordered_set<std::uint32_t> objects_;
+};
+
+}  // namespace utrace::symbolizer
