@@ -17,6 +17,7 @@ struct GoTableHeader {
 
 // Offsets in a function's record.
 constexpr std::uint32_t kNameField = 4;
+constexpr std::uint32_t kArgumentBytesField = 8;
 constexpr std::uint32_t kStackSizesField = 16;
 constexpr std::uint32_t kFilesField = 20;
 constexpr std::uint32_t kLinesField = 24;
@@ -80,6 +81,10 @@ GoLineTable::Entry GoLineTable::entry(std::size_t index) const {
   return {.name = string_at(names_, field(index, kNameField)),
           .code = {start(index), std::min(size, room)},
           .is_assembly = (field(index, flags_offset_) & kAssemblyFlag) != 0};
+}
+
+std::uint32_t GoLineTable::argument_bytes(std::size_t index) const {
+  return field(index, kArgumentBytesField);
 }
 
 std::optional<std::size_t> GoLineTable::index_around(VirtualAddress address) const {

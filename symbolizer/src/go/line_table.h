@@ -23,6 +23,8 @@ class GoLineTable {
 
   std::size_t size() const { return count_; }
   Entry entry(std::size_t index) const;
+  // What its callers reserve for its arguments and results.
+  std::uint32_t argument_bytes(std::size_t index) const;
   std::optional<std::size_t> index_around(VirtualAddress address) const;
   SourceLine source_line(VirtualAddress address) const;
   // Also those of functions that were inlined everywhere.

@@ -59,12 +59,24 @@ std::vector<Pieces> sysv_arguments(const std::vector<Die>& types, bool after_buf
 
 Passing rust_passing(Die type);
 
-// Go 1.17 and later. Empty where a type is not described in full.
-struct GoPlaces {
-  std::vector<Pieces> arguments;
-  std::vector<Pieces> results;
+// Go 1.17 and later: places a function's arguments one after another, then its results.
+class GoSequence {
+ public:
+  Pieces place(Die type);
+  // For a value that is known to start in `first`, because some before it are not described.
+  void skip_to(ValueRegister first);
+  void start_results();
+  // What a caller reserves for all the values so far.
+  std::uint64_t reserved_bytes() const { return align_up(stack_, 8) + align_up(spill_, 8); }
+
+ private:
+  bool assign(Die type, std::uint32_t offset, Pieces& pieces, int depth);
+
+  std::size_t integers_ = 0;
+  std::size_t floats_ = 0;
+  std::uint64_t stack_ = 0;
+  std::uint64_t spill_ = 0;  // room for the arguments that come in registers
+  bool at_results_ = false;
 };
-std::optional<GoPlaces> go_places(const std::vector<Die>& arguments,
-                                  const std::vector<Die>& results);
 
 }  // namespace utrace::symbolizer::types

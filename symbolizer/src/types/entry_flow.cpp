@@ -240,7 +240,7 @@ void EntryFlow::store(std::optional<std::int64_t> stack, const Content& content,
   for (std::size_t byte = 0; stack && byte < size; ++byte) {
     const Origin origin = byte < content.bytes.size() ? content.bytes[byte] : Origin{};
     stack_[*stack + byte] = origin;
-    if (origin.known()) first_stored_.emplace(*stack + byte, origin);
+    if (prologue_ != Prologue::probing) first_stored_.emplace(*stack + byte, origin);
   }
 }
 

@@ -10,6 +10,7 @@ using Moment = EntryFlow::Moment;
 
 constexpr std::uint64_t kMostBytesLocated = 256;
 constexpr std::size_t kMostRangesTried = 6;
+constexpr std::int64_t kFrameAddress = 8;  // DWARF's CFA lies just above the return address
 
 struct LocationRange {
   std::uint64_t start = 0;
@@ -21,6 +22,10 @@ struct LocationRange {
 std::vector<LocationRange> location_ranges(Die die, unsigned name) {
   std::vector<LocationRange> ranges;
   auto attribute = die.attribute(name);
+  // Go writes a block where DWARF 4 wants an expression, which libdw refuses. Short ones are alike.
+  if (attribute && attribute->form == DW_FORM_block1 && *attribute->valp < 0x80) {
+    attribute->form = DW_FORM_exprloc;
+  }
   Dwarf_Addr base = 0;
   Dwarf_Addr start = 0;
   Dwarf_Addr end = 0;
@@ -89,6 +94,8 @@ struct Evaluation {
           frame.stack || (is_sp && moment != Moment::now) ? frame : registers.in_register(*number);
     } else if (first.atom == DW_OP_fbreg) {
       value = frame_base;
+    } else if (first.atom == DW_OP_call_frame_cfa) {
+      value.stack = kFrameAddress;
     } else {
       return;
     }
@@ -142,7 +149,7 @@ Content frame_base_of(Die function, const EntryFlow& flow) {
   const auto ranges = location_ranges(function, DW_AT_frame_base);
   if (ranges.size() != 1 || ranges.front().expression.size() != 1) return {};
   const Dwarf_Op& only = ranges.front().expression.front();
-  if (only.atom == DW_OP_call_frame_cfa) return {.stack = 8};
+  if (only.atom == DW_OP_call_frame_cfa) return {.stack = kFrameAddress};
   const auto number = numbered(only, DW_OP_reg0);
   return number ? flow.after_prologue(*number) : Content{};
 }

@@ -145,26 +145,48 @@ Pieces Placement::result_in_buffer(const Passing& passing) {
   return {piece};
 }
 
-// Empty where the ABI does not hold, or DWARF shows that another does.
+// LLVM only drops arguments, or replaces a pointer by what it points to. So where an argument is
+// in its usual register and no pointer before it is missing, none before it was dropped.
+std::size_t Placement::unchanged_arguments(const std::vector<Pieces>& predicted) {
+  std::size_t count = 0;
+  for (std::size_t index = 0; signature_.unit.from_llvm && index < predicted.size(); ++index) {
+    const Pieces& observed = located_arguments()[index].pieces;
+    const Die type = signature_.parameters[index].type();
+    const bool in_registers = sysv_passing(type).way == Passing::Way::registers;
+    if (!agrees(observed, predicted[index])) break;
+    if (observed.empty() && (!in_registers || type.is_pointer())) break;
+    if (!observed.empty() && observed.front().base != ValueRegister::sp) count = index + 1;
+  }
+  return count;
+}
+
+// For the first arguments only, as far as the ABI is known to hold.
 std::vector<Pieces> Placement::arguments_by_abi(const Passing& result) {
-  if (signature_.unit.syntax == Syntax::rust || signature_.may_be_changed ||
-      !signature_.standard_convention || result.way == Passing::Way::unknown) {
+  if (signature_.unit.syntax == Syntax::rust || !signature_.standard_convention ||
+      result.way == Passing::Way::unknown) {
     return {};
   }
   auto predicted = sysv_arguments(types_of(signature_.parameters), result.returned_in_buffer());
+  if (signature_.may_be_changed) predicted.resize(unchanged_arguments(predicted));
   for (std::size_t index = 0; index < predicted.size(); ++index) {
     if (!agrees(located_arguments()[index].pieces, predicted[index])) return {};
   }
   return predicted;
 }
 
+// LLVM's callers pass junk for an argument, or half of one, that the function does not use.
+bool Placement::is_passed(const Argument& argument, const Pieces& predicted) {
+  if (!signature_.unit.from_llvm || argument.located.has_home) return true;
+  return std::all_of(predicted.begin(), predicted.end(), [&](const ValuePiece& piece) {
+    return piece.base != ValueRegister::sp && use().consumed.has(piece.base);
+  });
+}
+
 std::vector<Pieces> Placement::arguments(const Passing& result) {
   const std::vector<Pieces> predicted = arguments_by_abi(result);
   std::vector<Pieces> places;
   for (const Argument& argument : located_arguments()) {
-    // LLVM's callers pass junk for an argument that the function does not use.
-    const bool passed = !signature_.unit.from_llvm || argument.located.has_home;
-    if (passed && places.size() < predicted.size()) {
+    if (places.size() < predicted.size() && is_passed(argument, predicted[places.size()])) {
       places.push_back(predicted[places.size()]);
       continue;
     }
@@ -174,37 +196,6 @@ std::vector<Pieces> Placement::arguments(const Passing& result) {
       pieces.insert(pieces.end(), argument.located.constants.begin(),
                     argument.located.constants.end());
     }
-  }
-  return places;
-}
-
-GoPlaces place_go_values(const Binary& binary, const Function& function, Die die,
-                         const Signature& signature, bool check_arguments) {
-  const std::vector<Die> types = types_of(signature.parameters);
-  GoPlaces places = go_places(types, types_of(signature.results)).value_or(GoPlaces{});
-  places.arguments.resize(signature.parameters.size());
-  places.results.resize(signature.results.size());
-  const auto on_stack = [](const Pieces& pieces) {
-    return !pieces.empty() && !pieces.front().path.empty();
-  };
-  if (!check_arguments && std::none_of(places.results.begin(), places.results.end(), on_stack)) {
-    return places;
-  }
-  // DWARF can leave out a parameter, such as a generic function's dictionary, which shifts the
-  // rest. Of Go's locations only the first register can be relied on.
-  const Locator locator(binary, function.code, die, kGoRegisters);
-  const bool generic = function.symbol.find('[') != std::string::npos;
-  bool shifted = false;
-  for (std::size_t index = 0; index < types.size(); ++index) {
-    Pieces& pieces = places.arguments[index];
-    const Origin first = locator.locate(signature.parameters[index], 1).bytes.front();
-    const bool comparable =
-        first.place == Origin::Place::in_register && !pieces.empty() && pieces.front().offset == 0;
-    shifted |= comparable && first.base != pieces.front().base;
-    if (shifted || (generic && !comparable)) pieces.clear();
-  }
-  for (Pieces& pieces : places.results) {
-    if ((shifted || generic) && on_stack(pieces)) pieces.clear();
   }
   return places;
 }

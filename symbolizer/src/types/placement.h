@@ -28,6 +28,8 @@ class Placement {
   bool delivers(RegisterSet registers);
   Pieces result_in_registers(const Passing& passing);
   Pieces result_in_buffer(const Passing& passing);
+  std::size_t unchanged_arguments(const std::vector<Pieces>& predicted);
+  bool is_passed(const Argument& argument, const Pieces& predicted);
   std::vector<Pieces> arguments_by_abi(const Passing& result);
 
   const Binary& binary_;
@@ -39,8 +41,10 @@ class Placement {
   std::optional<std::vector<Argument>> arguments_;
 };
 
-// One for each parameter and each result.
-GoPlaces place_go_values(const Binary& binary, const Function& function, Die die,
-                         const Signature& signature, bool check_arguments);
+// One for each parameter, and for each result.
+std::vector<Pieces> place_go_arguments(const Binary& binary, const Function& function, Die die,
+                                       const Signature& signature);
+std::vector<Pieces> place_go_results(const Binary& binary, const Function& function,
+                                     const Signature& signature);
 
 }  // namespace utrace::symbolizer::types

@@ -53,18 +53,26 @@ Effect effect_of(const Operation& operation) {
   return effect;
 }
 
+// What can become of the values that registers hold at some point.
+struct Fate {
+  RegisterSet live;      // something may read them, also a callee
+  RegisterSet consumed;  // an instruction of this function reads them
+  RegisterSet returned;  // they can last until a `ret`
+
+  bool operator==(const Fate&) const = default;
+};
+
 struct FlowNode {
   VirtualAddress address{};
   Effect effect;
   RegisterSet sole_output;  // the one register that it exists to compute, if any
   bool zeroes = false;
+  bool calls = false;
   bool returns = false;
   bool falls_through = true;
   bool jumps = false;
   std::optional<VirtualAddress> target;
-  // Before it runs: whose values may be read later, and whose may last until a `ret`.
-  RegisterSet live;
-  RegisterSet returned;
+  Fate before;
 };
 
 FlowNode node_of(const Operation& operation) {
@@ -82,23 +90,19 @@ FlowNode node_of(const Operation& operation) {
   node.falls_through = !node.returns && !operation.is(ZYDIS_CATEGORY_UNCOND_BR) &&
                        operation.mnemonic() != ZYDIS_MNEMONIC_UD2;
   if (operation.is(ZYDIS_CATEGORY_CALL) || operation.is(ZYDIS_CATEGORY_SYSCALL)) {
-    node.effect.reads = kEverything - kFlags;
+    node.calls = true;
     node.effect.overwrites = kEverything;
   }
   return node;
 }
 
-struct FlowAfter {
-  RegisterSet live;
-  RegisterSet returned;
-};
-
-FlowAfter flow_after(const std::vector<FlowNode>& nodes, std::size_t index) {
+Fate fate_after(const std::vector<FlowNode>& nodes, std::size_t index) {
   const FlowNode& node = nodes[index];
-  FlowAfter after{{}, node.returns ? kEverything : RegisterSet{}};
+  Fate after{.returned = node.returns ? kEverything : RegisterSet{}};
   const auto join = [&](const FlowNode& next) {
-    after.live |= next.live;
-    after.returned |= next.returned;
+    after.live |= next.before.live;
+    after.consumed |= next.before.consumed;
+    after.returned |= next.before.returned;
   };
   if (node.falls_through && index + 1 < nodes.size()) join(nodes[index + 1]);
   if (!node.jumps) return after;
@@ -118,12 +122,13 @@ void solve_flow(std::vector<FlowNode>& nodes) {
     changed = false;
     for (std::size_t index = nodes.size(); index-- > 0;) {
       FlowNode& node = nodes[index];
-      const FlowAfter after = flow_after(nodes, index);
-      const RegisterSet live = node.effect.reads | (after.live - node.effect.overwrites);
-      const RegisterSet returned = after.returned - node.effect.overwrites;
-      changed |= live != node.live || returned != node.returned;
-      node.live = live;
-      node.returned = returned;
+      const Fate after = fate_after(nodes, index);
+      const Effect& effect = node.effect;
+      const Fate before{
+          node.calls ? kEverything - kFlags : effect.reads | (after.live - effect.overwrites),
+          effect.reads | (after.consumed - effect.overwrites), after.returned - effect.overwrites};
+      changed |= before != node.before;
+      node.before = before;
     }
   }
 }
@@ -170,10 +175,13 @@ RegisterUse register_use(const Binary& binary, const Function& function) {
   RegisterUse use;
   for (std::size_t index = 0; index < nodes.size(); ++index) {
     const FlowNode& node = nodes[index];
-    if (node.address == function.code.start) use.inputs = node.live;
+    if (node.address == function.code.start) {
+      use.inputs = node.before.live;
+      use.consumed = node.before.consumed;
+    }
     use.written |= node.effect.writes;
     if (node.sole_output.empty()) continue;
-    const FlowAfter after = flow_after(nodes, index);
+    const Fate after = fate_after(nodes, index);
     if (!(node.effect.overwrites & kFlags & after.live).empty()) continue;
     (node.zeroes ? use.zeroed : use.prepared) |= (node.sole_output & after.returned) - after.live;
   }

@@ -36,8 +36,9 @@ class RegisterSet {
 };
 
 struct RegisterUse {
-  RegisterSet inputs;   // some instruction may read their values from entry, or a callee may
-  RegisterSet written;  // by the function's own instructions
+  RegisterSet inputs;    // some instruction may read their values from entry, or a callee may
+  RegisterSet consumed;  // an instruction of its own reads their values from entry
+  RegisterSet written;   // by the function's own instructions
   // Given a value that reaches a `ret` and has no other use. Compilers compute nothing in vain.
   RegisterSet prepared;
   RegisterSet zeroed;  // likewise, but with 0, which hardening also does to registers

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "../dwarf/function_die.h"
+#include "dwarf/function_die.h"
 #include "errno_use.h"
 #include "placement.h"
 #include "symbolizer/values.h"
@@ -86,16 +86,16 @@ struct ValueReader::State {
 
   void read_go(const Function& function, Die die, const types::Signature& signature, bool result,
                bool arguments, ValueLayouts& layouts) {
-    auto places = place_go_values(binary, function, die, signature, arguments);
     if (arguments) {
-      layouts.arguments = named_layouts(signature.parameters, layouts.syntax, places.arguments);
+      layouts.arguments = named_layouts(signature.parameters, layouts.syntax,
+                                        place_go_arguments(binary, function, die, signature));
     }
     if (!result) return;
     layouts.returns =
         signature.results.empty() ? ValueLayouts::Returns::nothing : ValueLayouts::Returns::value;
     if (signature.results.empty()) return;
-    layouts.result =
-        joined_results(named_layouts(signature.results, layouts.syntax, places.results));
+    layouts.result = joined_results(named_layouts(signature.results, layouts.syntax,
+                                                  place_go_results(binary, function, signature)));
   }
 
   void read_native(const Function& function, Die die, const types::Signature& signature,
