@@ -1,7 +1,8 @@
-#include <unordered_set>
+#include <unordered_map>
 
 #include "analysis/call_stage.h"
 #include "analysis/filters.h"
+#include "base/units.h"
 
 namespace utrace::analysis {
 namespace {
@@ -13,7 +14,7 @@ class CountFilter : public CallStage {
   void on_begin(const Call& call) override {
     if (call.depth == 0 && left_ > 0) {
       --left_;
-      passing_stacks_.insert(call.stack);
+      passing_stacks_[call.stack] = call.start_ns;
     }
     if (passing_stacks_.contains(call.stack)) next().on_begin(call);
   }
@@ -24,13 +25,30 @@ class CountFilter : public CallStage {
     if (call.depth == 0) passing_stacks_.erase(call.stack);
   }
 
+  // Often it is `main` or an event loop, and the user would wait in vain.
+  void on_event(const trace::Event& event) override {
+    next().on_event(event);
+    const auto* tick = std::get_if<trace::Tick>(&event);
+    if (tick == nullptr || hinted_) return;
+    for (const auto& [stack, start_ns] : passing_stacks_)
+      hinted_ |= start_ns + kPatienceNs < tick->time_ns;
+    if (!hinted_) return;
+    next().on_event(
+        trace::Note{"--count waits for a long outermost call; to count the calls of an inner "
+                    "function, add -G NAME"});
+  }
+
   bool done() const override {
     return (left_ == 0 && passing_stacks_.empty()) || CallStage::done();
   }
 
  private:
+  static constexpr std::uint64_t kPatienceNs = 3 * kSecond;
+
   std::uint64_t left_;
-  std::unordered_set<std::uint64_t> passing_stacks_;
+  std::unordered_map<std::uint64_t, std::uint64_t>
+      passing_stacks_;  // to the outermost call's start
+  bool hinted_ = false;
 };
 
 }  // namespace

@@ -8,8 +8,9 @@ namespace utrace::analysis {
 namespace {
 
 constexpr int kPrecisionBits = 6;
-constexpr int kCountBits = 16;
+constexpr int kCountBits = 4;
 constexpr std::uint32_t kMaxSparseCount = (1U << kCountBits) - 1;
+constexpr std::uint64_t kDenseFrom = 8192;
 
 std::uint32_t bucket_of(std::uint64_t ns) {
   const int shift = std::max(static_cast<int>(std::bit_width(ns)) - 1 - kPrecisionBits, 0);
@@ -33,7 +34,7 @@ void Histogram::for_each_bucket(Visit&& visit) const {
 }
 
 void Histogram::add(std::uint64_t ns) {
-  if (count_ == kMaxSparseCount) make_dense();
+  if (count_ == kDenseFrom) make_dense();
   min_ns_ = count_ == 0 ? ns : std::min(min_ns_, ns);
   max_ns_ = std::max(max_ns_, ns);
   sum_ns_ += ns;
@@ -47,16 +48,16 @@ void Histogram::add(std::uint64_t ns) {
 void Histogram::add_sparse(std::uint32_t bucket) {
   const std::uint32_t empty = bucket << kCountBits;
   auto entry = std::lower_bound(sparse_.begin(), sparse_.end(), empty);
-  if (entry == sparse_.end() || *entry >> kCountBits != bucket)
+  if (entry == sparse_.end() || *entry >= (empty | kMaxSparseCount))
     entry = sparse_.insert(entry, empty);
   ++*entry;
 }
 
 void Histogram::make_dense() {
   std::vector<std::uint64_t> dense(bucket_of(max_ns_) + 1);
-  for_each_bucket([&](std::uint32_t bucket, std::uint64_t count) { dense[bucket] = count; });
+  for_each_bucket([&](std::uint32_t bucket, std::uint64_t count) { dense[bucket] += count; });
   dense_ = std::move(dense);
-  sparse_ = std::vector<std::uint32_t>();
+  sparse_ = std::vector<std::uint16_t>();
 }
 
 std::uint64_t Histogram::percentile_ns(double percent) const {

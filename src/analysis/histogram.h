@@ -38,8 +38,9 @@ class Histogram {
   std::uint64_t min_ns_ = 0;
   std::uint64_t max_ns_ = 0;
   // Most functions are called seldom, and there can be tens of thousands. So counts start as a
-  // sorted list of `bucket << 16 | count`, and move to an array before one can overflow.
-  std::vector<std::uint32_t> sparse_;
+  // sorted list of `bucket << 4 | count`, in which a full entry gets a neighbour. A busy function's
+  // move to an array.
+  std::vector<std::uint16_t> sparse_;
   std::vector<std::uint64_t> dense_;
 };
 

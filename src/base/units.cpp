@@ -1,6 +1,7 @@
 #include "base/units.h"
 
 #include <algorithm>
+#include <array>
 #include <cctype>
 #include <charconv>
 #include <chrono>
@@ -63,11 +64,15 @@ Result<std::uint64_t> parse_size(std::string_view text) {
 }
 
 std::string format_duration(std::uint64_t ns) {
-  const auto in = [ns](std::uint64_t unit_ns, std::string_view unit) {
-    return fmt::format("{}.{:03} {}", ns / unit_ns, ns % unit_ns / (unit_ns / 1000), unit);
-  };
-  if (ns < kMillisecond) return in(kMicrosecond, "us");
-  return ns < kSecond ? in(kMillisecond, "ms") : in(kSecond, " s");
+  const auto [thousandths, unit] = ns < kMillisecond ? std::pair(ns, " us")
+                                   : ns < kSecond    ? std::pair(ns / kMicrosecond, " ms")
+                                                     : std::pair(ns / kMillisecond, "  s");
+  // A trace needs this for every call, and fmt::format takes several times as long.
+  std::array<char, 24> text;
+  char* point = std::to_chars(text.begin(), text.begin() + 16, thousandths / 1000).ptr;
+  char* end = std::to_chars(point, point + 4, 1000 + thousandths % 1000).ptr;
+  *point = '.';
+  return {text.data(), std::copy_n(unit, 3, end)};
 }
 
 std::uint64_t monotonic_ns() {

@@ -5,11 +5,17 @@
 namespace utrace::cli {
 namespace {
 
-// The introduction has the usage line, and a repeatable option needs no mark.
+// Leaves out the usage line, which the introduction has, marks on options, and double blank lines.
 class PlainFormatter : public CLI::Formatter {
  public:
   std::string make_usage(const CLI::App*, std::string) const override { return ""; }
   std::string make_positionals(const CLI::App*) const override { return ""; }
+  std::string make_groups(const CLI::App* app, CLI::AppFormatMode mode) const override {
+    std::string text = Formatter::make_groups(app, mode);
+    for (std::size_t gap = 0; (gap = text.find("\n\n\n", gap)) != std::string::npos;)
+      text.erase(gap, 1);
+    return text;
+  }
   std::string make_option_opts(const CLI::Option* option) const override {
     const std::string name = option->get_type_name();
     return option->get_items_expected_max() == 0 ? "" : " " + name.substr(0, name.find(':'));

@@ -133,9 +133,11 @@ void CallText::add_signature(const analysis::Call& call) {
 
 void CallText::add_result(const analysis::Call& call) {
   if (call.end != analysis::CallEnd::returned) return;
-  const trace::Value value = trace::decode_result(catalog_.function(call.function), call.values);
-  if (value.kind == trace::Value::Kind::nothing) return;
-  if (value.kind == trace::Value::Kind::untyped && !style_.raw_results) return;
+  const trace::FunctionInfo& function = catalog_.function(call.function);
+  const ValueLayouts::Returns returns = function.values.returns;
+  if (returns == ValueLayouts::Returns::nothing) return;
+  if (returns == ValueLayouts::Returns::unknown && !style_.raw_results) return;
+  const trace::Value value = trace::decode_result(function, call.values);
   line_ += " = ";
   add_painted(call.error ? color::kRed : color::kCyan, value.text);
 }

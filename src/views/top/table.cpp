@@ -143,7 +143,9 @@ std::string brief_duration(double ns) {
   for (const auto& [unit, unit_ns] : kUnits) {
     const double value = ns / unit_ns;
     if (value >= 999.5) continue;
-    const int decimals = unit_ns == 1 || value >= 99.95 ? 0 : value >= 9.995 ? 1 : 2;
+    const int decimals = unit_ns == 1 || unit == "min" || value >= 99.95 ? 0
+                         : value >= 9.995                                ? 1
+                                                                         : 2;
     return fmt::format("{:.{}f} {}", value, decimals, unit);
   }
   return fmt::format("{:.0f}  h", ns / 3.6e12);

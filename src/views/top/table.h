@@ -26,16 +26,16 @@ struct TopColumn {
 
 // In the order shown. The name comes last.
 inline constexpr std::array<TopColumn, 11> kTopColumns = {{
-    {"rate", "CALLS/s", 8, 30},
-    {"count", "COUNT", 9, 124},
-    {"total", "TOTAL", 8, 40},
-    {"self", "SELF", 8, 90},
-    {"avg", "AVG", 8, 50},
-    {"p99", "P99", 8, 72},
-    {"max", "MAX", 8, 80},
-    {"errors", "ERRORS", 6, 78},
-    {"open", "OPEN", 4, 62},
-    {"oldest", "OLDEST", 8, 62},
+    {"rate", "CALLS/s", 7, 28},
+    {"count", "COUNT", 9, 110},
+    {"total", "TOTAL", 7, 36},
+    {"self", "SELF", 7, 86},
+    {"avg", "AVG", 7, 46},
+    {"p99", "P99", 7, 76},
+    {"max", "MAX", 7, 94},
+    {"errors", "ERRORS", 6, 68},
+    {"open", "OPEN", 4, 60},
+    {"oldest", "OLDEST", 7, 60},
     {"name", "FUNCTION", 0, 0},
 }};
 inline constexpr std::size_t kNameColumn = kTopColumns.size() - 1;
@@ -81,7 +81,7 @@ class TableLayout {
   std::size_t name_width_;
 };
 
-// In at most eight columns: "1.13 us", "19.7 ms".
+// In at most seven columns: "1.13 us", "19.7 ms".
 std::string brief_duration(double ns);
 
 // "1200 calls/s, 0 events lost, overhead 1.2%".

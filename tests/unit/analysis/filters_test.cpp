@@ -87,6 +87,12 @@ TEST(Filters, CountFinishesTheTreesThatItBegan) {
             "second first(inner)");
 }
 
+TEST(Filters, CountSaysOnceWhatItWaitsFor) {
+  CheckedCalls shown;
+  play_into(Script().enter("main").wait_us(9'000'000).tick(), *make_count_filter(2, shown));
+  EXPECT_THAT(shown.notes, testing::ElementsAre(testing::HasSubstr("add -G NAME")));
+}
+
 TEST(Filters, SlowestComeFirst) {
   Script script;
   script.call("a", 5).enter("b").call("inner", 9).leave().call("c", 1).call("d", 7);

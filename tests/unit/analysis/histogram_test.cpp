@@ -31,12 +31,14 @@ TEST(Histogram, PercentilesAreWithinOnePercent) {
   }));
 }
 
-TEST(Histogram, StaysRightPastTheSparseCounts) {
+TEST(Histogram, StaysRightWhenBucketsFillAndWhenItTurnsDense) {
   std::mt19937_64 random(1);
   std::lognormal_distribution<> spread(10, 2);
-  std::vector<std::uint64_t> durations(70'000, 1234);
-  for (int i = 0; i < 30'000; ++i) durations.push_back(spread(random));
-  EXPECT_LT(worst_percentile_error(durations), 0.01);
+  for (const int size : {2'000, 20'000}) {
+    std::vector<std::uint64_t> durations(size / 2, 1234);
+    while (std::ssize(durations) < size) durations.push_back(spread(random));
+    EXPECT_LT(worst_percentile_error(durations), 0.01);
+  }
 }
 
 TEST(Histogram, BarsCountExactly) {

@@ -59,11 +59,11 @@ TEST_F(TopTest, ShowsAHungCall) {
   EXPECT_EQ(screen({100, 9}), R"(
 utrace top  0:00:01  4 functions  pid 1  shop --port 80
 Last 1.0 s: 6 calls/s, 0 events lost, overhead unknown
- CALLS/s    TOTAL     SELF      AVG      P99      MAX ERRORS OPEN   OLDEST  FUNCTION
-     2.0  1.53 ms  1.00 us   763 us  1.50 ms  1.50 ms      1    0        -  handle
-     2.0  1.52 ms  1.52 ms   760 us  1.50 ms  1.50 ms      1    0        -  query
-     2.0  5.00 us  5.00 us  2.50 us  3.00 us  3.00 us      0    0        -  parse
-       0        0        0        -        -        -      0    1  1.00  s  flush
+CALLS/s   TOTAL    SELF     AVG     P99     MAX ERRORS OPEN  OLDEST  FUNCTION
+    2.0 1.53 ms 1.00 us  763 us 1.50 ms 1.50 ms      1    0       -  handle
+    2.0 1.52 ms 1.52 ms  760 us 1.50 ms 1.50 ms      1    0       -  query
+    2.0 5.00 us 5.00 us 2.50 us 3.00 us 3.00 us      0    0       -  parse
+      0       0       0       -       -       -      0    1 1.00  s  flush
 
 q Quit ? Help Enter Open <> Sort / Search w Whole run p Pause
 )");
@@ -167,16 +167,16 @@ TEST(BatchTop, WritesEachIntervalAndTheRest) {
   scripted::Shown shown;
   EXPECT_EQ(shown.play(script, make_batch_top(shown.context, {kSecond, top_column("total")})), R"(
 # 0.0 s to 1.0 s: 6 calls/s, 0 events lost, overhead unknown
- CALLS/s     COUNT    TOTAL     SELF      AVG      P99      MAX ERRORS OPEN   OLDEST  FUNCTION
-     2.0         2  1.53 ms  1.00 us   763 us  1.50 ms  1.50 ms      1    0        -  handle
-     2.0         2  1.52 ms  1.52 ms   760 us  1.50 ms  1.50 ms      1    0        -  query
-     2.0         2  5.00 us  5.00 us  2.50 us  3.00 us  3.00 us      0    0        -  parse
-       0         0        0        0        -        -        -      0    1  1.00  s  flush
+CALLS/s     COUNT   TOTAL    SELF     AVG     P99     MAX ERRORS OPEN  OLDEST  FUNCTION
+    2.0         2 1.53 ms 1.00 us  763 us 1.50 ms 1.50 ms      1    0       -  handle
+    2.0         2 1.52 ms 1.52 ms  760 us 1.50 ms 1.50 ms      1    0       -  query
+    2.0         2 5.00 us 5.00 us 2.50 us 3.00 us 3.00 us      0    0       -  parse
+      0         0       0       0       -       -       -      0    1 1.00  s  flush
 
 # 1.0 s to 1.5 s: 4 calls/s, 0 events lost, overhead unknown
- CALLS/s     COUNT    TOTAL     SELF      AVG      P99      MAX ERRORS OPEN   OLDEST  FUNCTION
-     2.0         1  4.00 us  4.00 us  4.00 us  4.00 us  4.00 us      0    0        -  parse
-     2.0         1        0        0        -        -        -      0    1  1.50  s  flush
+CALLS/s     COUNT   TOTAL    SELF     AVG     P99     MAX ERRORS OPEN  OLDEST  FUNCTION
+    2.0         1 4.00 us 4.00 us 4.00 us 4.00 us 4.00 us      0    0       -  parse
+    2.0         1       0       0       -       -       -      0    1 1.50  s  flush
 )");
 }
 
