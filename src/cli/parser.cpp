@@ -10,8 +10,9 @@ class PlainFormatter : public CLI::Formatter {
  public:
   std::string make_usage(const CLI::App*, std::string) const override { return ""; }
   std::string make_positionals(const CLI::App*) const override { return ""; }
-  std::string make_groups(const CLI::App* app, CLI::AppFormatMode mode) const override {
-    std::string text = Formatter::make_groups(app, mode);
+  std::string make_help(const CLI::App* app, std::string name,
+                        CLI::AppFormatMode mode) const override {
+    std::string text = Formatter::make_help(app, std::move(name), mode);
     for (std::size_t gap = 0; (gap = text.find("\n\n\n", gap)) != std::string::npos;)
       text.erase(gap, 1);
     return text;
