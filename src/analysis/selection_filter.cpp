@@ -43,8 +43,7 @@ class SelectionFilter : public CallStage {
     if (const auto* function = std::get_if<trace::FunctionInfo>(&event)) classify(*function);
     if (const auto* tick = std::get_if<trace::Tick>(&event)) now_ns_ = tick->time_ns;
     const auto* gap = std::get_if<trace::Gap>(&event);
-    if (gap != nullptr && gap->scope == trace::Gap::Scope::thread && !has_thread(gap->thread))
-      return;
+    if (gap != nullptr && !matters(*gap)) return;
     next().on_event(event);
   }
 
@@ -79,6 +78,11 @@ class SelectionFilter : public CallStage {
   bool in_window(const Call& call) const {
     return call.start_ns >= selection_.since_ns.value_or(0) &&
            call.start_ns < selection_.until_ns.value_or(UINT64_MAX);
+  }
+
+  bool matters(const trace::Gap& gap) const {
+    return gap.time_ns >= selection_.since_ns.value_or(0) &&
+           (gap.scope != trace::Gap::Scope::thread || has_thread(gap.thread));
   }
 
   bool has_thread(trace::ThreadId thread) const {

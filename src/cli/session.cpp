@@ -124,7 +124,7 @@ Result<int> run_session(const Request& request, View& view, const Stages& stages
       UTRACE_TRY(request.input_path.empty() ? request.live.open(request.command, request.needs)
                                             : trace::open_recording(request.input_path));
   trace::Catalog catalog;
-  Notes notes(request.product == Product::screen);
+  Notes notes(request.product == Product::screen && ::isatty(STDERR_FILENO) != 0);
   const views::Context context{catalog, output, request.style, [&](std::string_view text) {
                                  output.flush();
                                  notes.add(text);

@@ -11,6 +11,8 @@ class StacksCommand : public View {
   }
 
   Result<> prepare(Request& request) override {
+    if (request.compensate)
+      return fail_usage("stacks shows ages as measured: leave out --compensate");
     request.needs.call_sites = true;
     return {};
   }

@@ -133,7 +133,10 @@ Page function_page(const TopRow& row, Period period, const analysis::Activity& a
   add_overview(page, row, stats, context, width);
   add_edges(page, row.function, activity, context.catalog, width);
   add_durations(page, stats.durations, period, width);
-  add_results(page, function.results);
+  if (context.style.raw_results ||
+      context.catalog.function(row.function).values.returns != ValueLayouts::Returns::unknown) {
+    add_results(page, function.results);
+  }
   add_slowest(page, period == Period::whole_run ? function.slowest : function.slowest_recent,
               period, context);
   return page;

@@ -31,8 +31,8 @@ class TopBase : public analysis::CallSink {
     return table;
   }
 
-  void write_text(const TopTable& table) const {
-    const TableLayout layout(TableLayout::kUnlimited, options_.sorted_column);
+  void write_text(const TopTable& table, std::size_t width) const {
+    const TableLayout layout(width, options_.sorted_column);
     context_.output.print("# {:.1f} s to {:.1f} s: {}\n{}\n",
                           static_cast<double>(table.tick.time_ns - table.length_ns) / kSecond,
                           static_cast<double>(table.tick.time_ns) / kSecond,
@@ -69,7 +69,7 @@ class BatchTop : public TopBase {
   void write(const TopTable& table) const {
     if (context_.style.json) return write_json(table);
     if (activity_.last_interval_ns() != 0) context_.output.write("\n");
-    write_text(table);
+    write_text(table, TableLayout::kUnlimited);
   }
 
   void write_json(const TopTable& table) const {
@@ -116,8 +116,9 @@ class InteractiveTop : public TopBase {
     if (!terminal_) return Failure(terminal_.error());
     browser_.end_trace();
     while (recorded_ && !done()) interact(kIdleWaitMs);
+    const std::size_t width = (*terminal_)->size().columns;
     terminal_->reset();
-    if (!recorded_) write_parting_table();
+    if (!recorded_) write_parting_table(width);
     return {};
   }
 
@@ -149,11 +150,11 @@ class InteractiveTop : public TopBase {
     }
   }
 
-  void write_parting_table() {
+  void write_parting_table(std::size_t width) {
     TopTable table = active_rows(Period::whole_run);
     const std::size_t rows = table.rows.size();
     table.rows.resize(std::min(rows, kPartingRows));
-    write_text(table);
+    write_text(table, width);
     if (rows > kPartingRows) context_.output.print("# and {} more\n", rows - kPartingRows);
   }
 
