@@ -1,6 +1,6 @@
 #include "trace/value.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cstring>
@@ -67,6 +67,38 @@ bool is_failure(const Object& object, ValueLayouts::Syntax syntax) {
   return polled && is_failure(*polled, syntax);
 }
 
+// The commonest result by far, which is worth reading without an Object. Its sign is extended.
+struct PlainInteger {
+  std::uint64_t bits;
+  bool is_signed;
+};
+
+std::optional<PlainInteger> plain_integer(const ValueLayouts& layouts, std::uint64_t rax) {
+  const ValueLayout& result = layouts.result;
+  if (layouts.returns != ValueLayouts::Returns::value || layouts.errno_result ||
+      result.pieces.size() != 1) {
+    return std::nullopt;
+  }
+  const ValueType& type = result.types.back();
+  const ValuePiece& piece = result.pieces.front();
+  const bool is_signed = type.kind == ValueType::Kind::signed_integer;
+  if ((!is_signed && type.kind != ValueType::Kind::unsigned_integer) || piece.size != type.size ||
+      piece.base != ValueRegister::ax || !piece.path.empty() || piece.constant) {
+    return std::nullopt;
+  }
+  const unsigned unused = 64 - type.size * 8;
+  rax <<= unused;
+  return PlainInteger{is_signed ? static_cast<std::int64_t>(rax) >> unused : rax >> unused,
+                      is_signed};
+}
+
+Value plain_value(const PlainInteger& number) {
+  std::string digits = number.is_signed
+                           ? fmt::format_int(static_cast<std::int64_t>(number.bits)).str()
+                           : fmt::format_int(number.bits).str();
+  return {Value::Kind::number, digits, std::move(digits)};
+}
+
 void add_errno(Value& value, int code) {
   const char* name = strerrorname_np(code);
   if (name == nullptr || code == 0) return;
@@ -79,6 +111,8 @@ void add_errno(Value& value, int code) {
 Value decode_result(const FunctionInfo& function, const CapturedValues& captured) {
   const ValueLayouts& layouts = function.values;
   if (layouts.returns == ValueLayouts::Returns::nothing) return {Value::Kind::nothing};
+  if (const auto number = plain_integer(layouts, captured.result_register))
+    return plain_value(*number);
   const ValueSource source = result_source(layouts, captured);
   Value value = layouts.returns == ValueLayouts::Returns::value
                     ? print_object(Object(source), layouts.syntax)
@@ -89,6 +123,9 @@ Value decode_result(const FunctionInfo& function, const CapturedValues& captured
 
 bool result_is_error(const FunctionInfo& function, const CapturedValues& captured) {
   const ValueLayouts& layouts = function.values;
+  if (const auto number = plain_integer(layouts, captured.result_register)) {
+    return number->is_signed && is_negated_errno(static_cast<std::int64_t>(number->bits));
+  }
   if (has_set_errno(layouts, captured)) return true;
   if (layouts.returns != ValueLayouts::Returns::value) return false;
   const ValueSource source = result_source(layouts, captured);

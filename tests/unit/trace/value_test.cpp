@@ -60,7 +60,7 @@ FunctionInfo returning_result() {
 }
 
 TEST(Value, IntegerIgnoresTheRestOfItsRegister) {
-  const FunctionInfo narrow = returning({{Kind::signed_integer, "", 2}});
+  const FunctionInfo narrow = returning({{Kind::signed_integer, "", 2}}, {{0, 2}});
   EXPECT_EQ(decode_result(narrow, Exited(0x1234'fff5)).json, "-11");
   EXPECT_TRUE(result_is_error(narrow, Exited(0x1234'fff5)));
   EXPECT_FALSE(result_is_error(narrow, Exited(0xf000)));
