@@ -63,6 +63,7 @@ class CallMatcher final : public trace::EventSink {
     now_ns_ = entry.time_ns;
     FrameStack& stack = stacks_.for_entry(entry.thread, entry.frame);
     close_dead(stack, entry.frame.slot);
+    if (continues_top(stack, entry)) return;
     if (!stack.frames.empty() && stack.frames.back().slot == entry.frame.slot) {
       const Frame& top = stack.frames.back();
       const trace::FunctionInfo& running = catalog_.function(top.call.function);
@@ -78,6 +79,18 @@ class CallMatcher final : public trace::EventSink {
     Call& call = open(stack, entry.thread, entry.function, entry.frame);
     call.values.at_entry.assign(entry.captured.begin(), entry.captured.end());
     calls_.on_begin(call);
+  }
+
+  // The second half of a function that the compiler split is no call of its own.
+  bool continues_top(FrameStack& stack, const trace::Entry& entry) {
+    const trace::FunctionInfo& entered = catalog_.function(entry.function);
+    if (entered.continues == 0 || stack.frames.empty()) return false;
+    Frame& top = stack.frames.back();
+    const trace::FunctionInfo& running = catalog_.function(top.call.function);
+    if (running.address != entered.continues || running.module != entered.module) return false;
+    if (top.slot == entry.frame.slot && top.call.call_site != entry.frame.return_address)
+      return false;
+    return !std::exchange(top.continued, true);
   }
 
   Call& open(FrameStack& stack, trace::ThreadId thread, trace::FunctionId function,

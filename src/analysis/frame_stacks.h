@@ -17,6 +17,7 @@ struct Frame {
   std::uint64_t enclosing_functions = 0;  // a bit a function, its own too: spares most searches
   std::uint32_t tail_calls = 0;           // how many frames below it share its slot
   bool abandoned = false;                 // its exit probes went off
+  bool continued = false;                 // it has gone on into its `.part` clone
 };
 
 // The open calls on one machine stack, outermost first.

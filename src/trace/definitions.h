@@ -81,12 +81,13 @@ struct FunctionInfo {
   std::uint32_t total_cost_ns = 0;          // what they add to its callers'
   ValueLayouts values;
   bool exit_follows_any_jump = false;  // a uretprobe: whatever enters its slot is a tail callee
+  std::uint64_t continues = 0;  // of a `.part` clone: the address of the function's first half
 
   template <class Visit>
   void fields(Visit&& visit) {
     visit(id, name, symbol, aliases, module, address, file, line, kind, undercounted,
-          loops_to_entry, tail_callees, inner_cost_ns, total_cost_ns, values,
-          exit_follows_any_jump);
+          loops_to_entry, tail_callees, inner_cost_ns, total_cost_ns, values, exit_follows_any_jump,
+          continues);
   }
 };
 

@@ -64,8 +64,7 @@ std::optional<Dwarf_Die> Binary::Parts::die_at(VirtualAddress entry, std::string
 }
 
 SourceLine Binary::Parts::declaration(VirtualAddress entry, std::string_view symbol) {
-  const bool is_go = go && go->lines && go->lines->index_around(entry);
-  if (const auto die = is_go ? std::nullopt : die_at(entry, symbol)) {
+  if (const auto die = die_at(entry, symbol)) {
     SourceLine declared = debug_info()->declaration(*die);
     if (!declared.file.empty()) return declared;
   }

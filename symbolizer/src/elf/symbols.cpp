@@ -82,11 +82,20 @@ void read_symtab(const ElfFile& source, const ElfFile& program, std::vector<Symb
   const Bytes names = source.linked_bytes(*table);
   symbols.reserve(symbols.size() + table->bytes.size() / sizeof(Elf64_Sym));
   std::uint32_t object = 0;
+  bool is_from_archive = false;
   for_each_record<Elf64_Sym>(table->bytes, [&](const Elf64_Sym& entry) {
-    if (ELF64_ST_TYPE(entry.st_info) == STT_FILE) ++object;
+    if (ELF64_ST_TYPE(entry.st_info) == STT_FILE) {
+      ++object;
+      const std::string_view name = string_at(names, entry.st_name);
+      // Link-time optimisation names its partitions like objects.
+      is_from_archive = !contains(name, "lto") && !contains(name, "ltrans") &&
+                        name != "ld-temp.o" &&
+                        (name.ends_with(".o") || name.ends_with(".lo") || name.starts_with("__"));
+    }
     auto symbol = function_symbol(entry, names, program);
     if (!symbol) return;
     if (symbol->is_local) symbol->object = object;
+    symbol->is_from_archive = symbol->is_local && is_from_archive;
     const std::size_t at = symbol->name.find('@');
     if (at != kNowhere && !contains(symbol->name, "/")) {  // a slash means a Go package's path
       symbol->version = symbol->name.substr(at + 1);

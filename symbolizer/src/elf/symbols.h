@@ -12,7 +12,8 @@ struct Symbol {
   std::string_view name;     // mangled, without its version
   std::string_view version;  // "GLIBC_2.14"
   CodeRange code;
-  std::uint32_t object = 0;  // numbers the object file that a local symbol came from; else 0
+  std::uint32_t object = 0;      // numbers the object file that a local symbol came from; else 0
+  bool is_from_archive = false;  // that object was prebuilt, and is not named after a source
   bool is_local = false;
   bool is_ifunc = false;  // `code` is the resolver
   bool is_old_version = false;

@@ -74,6 +74,10 @@ struct Subjects {
       if (needs_parameters) {
         with_parameters.push_back(without_optional_spaces(name.text + parameters));
         if (!parameters.empty()) with_parameters.push_back(name.text + parameters);
+        // Without "const" or "&" after them, parameters name every such overload.
+        const std::string bare = parameters.substr(0, parameters.rfind(')') + 1);
+        if (bare != parameters)
+          with_parameters.push_back(without_optional_spaces(name.text + bare));
       }
       if (candidate.version.empty()) continue;
       with_version.push_back(name.text + std::string(candidate.version));

@@ -123,6 +123,9 @@ std::vector<std::string_view> home_crates(std::string_view name, std::string_vie
 
 std::string plain_name(std::string_view name) {
   if (name.find_first_of("<[({") == kNowhere) return std::string(name);
+  const auto skip_brackets = [&] {
+    name.remove_prefix(std::min(end_of_brackets(name, 0), name.size()));
+  };
   std::string plain;
   while (!name.empty()) {
     if (consume(name, "(anonymous namespace)::")) continue;
@@ -131,19 +134,21 @@ std::string plain_name(std::string_view name) {
       plain += kLegacyClosure;
       continue;
     }
-    std::size_t kept = 1;
-    if (name.starts_with("operator") && (plain.empty() || plain.back() == ':')) {
-      kept = 8 + bracket_operator_length(name.substr(8));
+    const bool follows_name = !plain.empty() && !contains(" :&<(", {&plain.back(), 1});
+    if (name.starts_with("operator") && !follows_name) {
+      const std::size_t length = 8 + bracket_operator_length(name.substr(8));
+      plain += name.substr(0, length);
+      name.remove_prefix(length);
+      if (name.starts_with('<')) skip_brackets();
     } else if (name.starts_with("::<") && !name.starts_with("::<impl ")) {
       name.remove_prefix(2);
-      continue;
-    } else if ((name[0] == '<' || name[0] == '[') && !plain.empty() &&
-               !contains(" :&<(", {&plain.back(), 1})) {
-      name.remove_prefix(std::min(end_of_brackets(name, 0), name.size()));
-      continue;
+      skip_brackets();
+    } else if ((name[0] == '<' || name[0] == '[') && follows_name) {
+      skip_brackets();
+    } else {
+      plain += name[0];
+      name.remove_prefix(1);
     }
-    plain += name.substr(0, kept);
-    name.remove_prefix(kept);
   }
   return plain;
 }

@@ -1,5 +1,8 @@
 #include "select/notes.h"
 
+#include <map>
+#include <set>
+
 #include "base/text.h"
 #include "select/wording.h"
 #include "text.h"
@@ -11,21 +14,22 @@ constexpr std::size_t kMostAliasNotes = 3;
 
 // A C library calls its functions by internal names too: __libc_malloc, __memcmp_avx2.
 bool is_internal_spelling(std::string_view alias, std::string_view name) {
-  name.remove_prefix(std::min(name.find_first_not_of('_'), name.size()));
   return alias.starts_with("__") || alias.starts_with("_IO_") || before(name, "@") == alias;
 }
 
 void note_shared_code(Selection& selection) {
-  std::size_t shared = 0;
+  std::map<std::string_view, std::set<std::string>> others;  // an ifunc has several bodies
   for (const Selected& selected : selection.functions) {
     const Function& function = selected.function;
-    std::vector<std::string> others = function.aliases;
-    std::erase_if(others, [&](const std::string& alias) {
-      return is_internal_spelling(alias, function.name);
-    });
-    if (others.empty() || ++shared > kMostAliasNotes) continue;
+    for (const std::string& alias : function.aliases) {
+      if (!is_internal_spelling(alias, function.name)) others[function.name].insert(alias);
+    }
+  }
+  std::size_t shared = 0;
+  for (const auto& [name, aliases] : others) {
+    if (++shared > kMostAliasNotes) continue;
     selection.notes.push_back(fmt::format("{} shares its code with {}, so its calls may be theirs",
-                                          function.name, first_few(others)));
+                                          name, first_few({aliases.begin(), aliases.end()})));
   }
   if (shared <= kMostAliasNotes) return;
   selection.notes.push_back(fmt::format("so do {}; `utrace list` shows their other names",
@@ -40,8 +44,7 @@ void note_rust_without_dwarf(Binary::Parts& parts, const OwnCode* own, Selection
   });
   if (count == 0) return;
   selection.notes.push_back(fmt::format(
-      "{} has no DWARF for its Rust code: only {} left after inlining, and inlined calls are not "
-      "seen; {}",
+      "{} has no DWARF for its Rust code, and inlined calls are not seen: only {} left; {}",
       parts.file.name(),
       counted(count, own ? "own function" : "matching function") + (count == 1 ? " is" : " are"),
       kCargoAdvice));

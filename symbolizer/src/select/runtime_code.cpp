@@ -46,6 +46,10 @@ constexpr std::string_view kLibcInternals[] = {"__libc_",   "__init_",   "_IO_",
 // glibc's functions that the linker moves ahead of the program's, as cold or start-up code.
 constexpr std::string_view kEarlyLibcFunctions[] = {"abort", "init_cacheinfo", "exit"};
 
+bool is_surely_libc(const Symbol& symbol) {
+  return symbol.is_from_archive || starts_with_any(symbol.name, kLibcInternals);
+}
+
 // For "serde_json-1.0.1", "serde_json".
 std::string crate_in_folder(std::string_view folder) {
   for (std::size_t dash = folder.find('-'); dash != kNowhere; dash = folder.find('-', dash + 1)) {
@@ -99,30 +103,21 @@ std::unordered_set<std::string> foreign_crates(const ElfFile& file) {
 }
 
 StaticRuntime::StaticRuntime(const ElfFile& file, const SymbolTable& symbols) {
-  if (file.dynamic_value(DT_NEEDED)) return;
-  if (const Symbol* last_of_start_up = symbols.named("frame_dummy")) {
-    ordinary_code_ = last_of_start_up->code.start;
-  }
-  const Symbol* main = symbols.named("main");
+  const Symbol* main = file.dynamic_value(DT_NEEDED) ? nullptr : symbols.named("main");
   if (!main) return;
-  for (const Symbol& symbol : symbols.functions()) {
-    if (symbol.code.start <= std::max(ordinary_code_, main->code.start)) continue;
-    if (!start_ && starts_with_any(symbol.name, kLibcInternals)) start_ = symbol.code.start;
-    if (start_ && symbol.object != 0) objects_.insert(symbol.object);
-  }
-  // The linker lists the symbols that it made local as if they were one more object's.
-  for (const Symbol& symbol : symbols.functions()) {
-    if (start_ && symbol.code.start > ordinary_code_ && symbol.code.start < *start_) {
-      objects_.erase(symbol.object);
-    }
-  }
+  const Symbol* start_up = symbols.named("frame_dummy");
+  ordinary_code_ = start_up ? start_up->code.start : main->code.start;
+  const auto first = std::ranges::find_if(symbols.functions(), [&](const Symbol& symbol) {
+    return symbol.code.start > std::max(ordinary_code_, main->code.start) && is_surely_libc(symbol);
+  });
+  if (first != symbols.functions().end()) start_ = first->code.start;
 }
 
 bool StaticRuntime::contains(const Symbol& symbol) const {
   if (!start_) return false;
   if (symbol.code.start >= *start_) return true;
   return symbol.code.start < ordinary_code_ &&
-         (objects_.contains(symbol.object) || is_one_of(symbol.name, kEarlyLibcFunctions));
+         (is_surely_libc(symbol) || is_one_of(symbol.name, kEarlyLibcFunctions));
 }
 
 }  // namespace utrace::symbolizer

@@ -29,7 +29,6 @@ class StaticRuntime {
  private:
   std::optional<VirtualAddress> start_;
   VirtualAddress ordinary_code_{};
-  std::unordered_set<std::uint32_t> objects_;
 };
 
 }  // namespace utrace::symbolizer

@@ -1,6 +1,7 @@
 #include "symbolizer/selection.h"
 
 #include <map>
+#include <set>
 
 #include "names/spellings.h"
 #include "select/async_bodies.h"
@@ -103,22 +104,30 @@ class Selector {
     const auto bodies = ifunc_bodies(binary_, code.symbol, criteria_.query());
     if (!bodies) return selection_.unreachable.push_back({code.name.text, bodies.error().message});
     for (const CodeRange& body : *bodies) {
-      const auto earlier = chosen_.find(body.start);
-      const bool is_taken = earlier != chosen_.end() && ifunc_bodies_.contains(body.start);
-      if (is_taken && !is_better_name(body.start, named_exactly)) {
-        Function& function = earlier->second.function;
-        if (function.name != code.name.text && !is_one_of(code.name.text, function.aliases)) {
-          function.aliases.push_back(code.name.text);
-        }
-        continue;
-      }
+      const bool is_first = ifunc_bodies_.insert(body.start).second;
+      if (!is_first && !is_better_name(body.start, named_exactly)) continue;
       Symbol implementation = code.symbol;
       implementation.code = body;
       Function function = parts_.describe(implementation, code.name);
       function.is_local = false;
+      for (const std::string& name : ifuncs_choosing(body.start)) {
+        if (name != function.name) function.aliases.push_back(name);
+      }
       chosen_[body.start] = {std::move(function), named_exactly};
-      ifunc_bodies_.insert(body.start);
     }
+  }
+
+  // Several may share one body, as memcpy and memmove do.
+  const std::set<std::string>& ifuncs_choosing(VirtualAddress body) {
+    if (!ifunc_names_.empty()) return ifunc_names_[body];
+    for (const Symbol& symbol : parts_.symbols().functions()) {
+      if (!symbol.is_ifunc) continue;
+      const auto bodies = ifunc_bodies(binary_, symbol, criteria_.query());
+      for (const CodeRange& code : bodies.value_or(std::vector<CodeRange>())) {
+        ifunc_names_[code.start].insert(demangle(symbol.name).text);
+      }
+    }
+    return ifunc_names_[body];
   }
 
   // Callers that inlined the first lines of `f` go straight to `f.part.0`; the others go through
@@ -157,6 +166,7 @@ class Selector {
   Selection selection_;
   std::map<VirtualAddress, Selected> chosen_;
   std::unordered_set<VirtualAddress> ifunc_bodies_;
+  std::map<VirtualAddress, std::set<std::string>> ifunc_names_;  // by body
   std::vector<VirtualAddress> split_parts_;
 };
 

@@ -28,7 +28,10 @@ KEEP T twice(T value) {
 }
 
 __attribute__((always_inline)) inline int everywhere(int value) { return value * noise + 3; }
-__attribute__((always_inline)) inline int in_places(int value) { return value * noise + 5; }
+__attribute__((always_inline)) inline int in_places(int value) {
+  noise = 1;
+  return value + 5;
+}
 int (*volatile by_pointer)(int) = in_places;
 
 KEEP int checkout(int value) { return everywhere(value) + in_places(value) + by_pointer(value); }

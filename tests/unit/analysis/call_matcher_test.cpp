@@ -58,6 +58,16 @@ class MatcherTest : public testing::Test, public CallSink {
 
 using Move = trace::StackMove::Kind;
 
+TEST_F(MatcherTest, SplitOffHalfIsACallOnlyWhereItsHeadWasInlined) {
+  constexpr trace::FunctionId part = loop + 1;
+  send(trace::FunctionInfo{.id = part, .name = "h.part", .address = 0x50, .continues = 0x30});
+  enter(h, 0);
+  enter(part, 16);
+  enter(part, 32);
+  for (const std::uint64_t depth : {32, 16, 0}) leave(depth);
+  EXPECT_EQ(result(), "h.part 1 return 10; h 0 return 50");
+}
+
 TEST_F(MatcherTest, NestsCallsAndMarksRecursion) {
   enter(f, 0), enter(g, 16), enter(f, 32), leave(32), leave(16), leave(0);
   EXPECT_EQ(result(), "f 2 return 10; g 1 return 30; f 0 return 50");
