@@ -1,4 +1,10 @@
+#include <algorithm>
+
+#include "base/text.h"
+#include "capture/listing.h"
 #include "cli/feature.h"
+#include "cli/notes.h"
+#include "views/match_list.h"
 
 namespace utrace::cli {
 namespace {
@@ -7,14 +13,32 @@ class ListCommand : public View {
  public:
   void add_options(Options& options, Request&) override {
     options.text("FILE", "FILE", file_, "A program or a library");
+    options.flag("--srcline", source_lines_, "Show each function's file and line");
   }
 
   Result<> run_alone(const Request& request, int output_fd) override {
-    return request.live.list(file_, request.command, request.style.json, output_fd);
+    if (!file_.empty() + request.live.has_target() + !request.command.empty() != 1) {
+      return fail_usage("list takes one of FILE, -p PID and -- COMMAND");
+    }
+    const trace::Listing listing =
+        UTRACE_TRY(capture::list_functions(request.live.capture_options(request.command), file_));
+    views::Output output(output_fd, "the list");
+    if (request.style.json) {
+      views::write_listing_json(output, listing);
+    } else {
+      views::write_listing_text(output, listing, source_lines_);
+    }
+    UTRACE_TRY(output.status());
+    for (const std::string& note : listing.notes) print_note(note);
+    print_note(
+        fmt::format("{} matched, {} can be probed", counted(listing.functions.size(), "function"),
+                    std::ranges::count(listing.functions, "", &trace::ListedFunction::reason)));
+    return {};
   }
 
  private:
   std::string file_;
+  bool source_lines_ = false;
 };
 
 }  // namespace

@@ -7,10 +7,11 @@
 #include <vector>
 
 #include "base/result.h"
+#include "cli/options.h"
 #include "trace/source.h"
 
-namespace CLI {
-class App;
+namespace utrace::capture {
+struct CaptureOptions;
 }
 
 namespace utrace::cli {
@@ -33,7 +34,7 @@ class LiveOptions {
  public:
   LiveOptions();
   ~LiveOptions();
-  void add_to(CLI::App& app);
+  void add_to(Options& options);
 
   // Whether an option named a running target.
   bool has_target() const;
@@ -45,10 +46,8 @@ class LiveOptions {
   // `command` is what followed `--`, or empty.
   Result<std::unique_ptr<trace::EventSource>> open(const std::vector<std::string>& command,
                                                    const SourceNeeds& needs) const;
-  // The views `list` and `doctor`, which write to `output_fd`. `file` is `list`'s operand or empty.
-  Result<> list(const std::string& file, const std::vector<std::string>& command, bool json,
-                int output_fd) const;
-  Result<> doctor(bool json, int output_fd) const;
+  // The same options, for the views that attach nothing.
+  capture::CaptureOptions capture_options(const std::vector<std::string>& command) const;
 
  private:
   struct Values;

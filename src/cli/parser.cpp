@@ -1,6 +1,7 @@
 #include "cli/parser.h"
 
 #include <CLI/CLI.hpp>
+#include <span>
 
 namespace utrace::cli {
 namespace {
@@ -50,11 +51,13 @@ Result<Parsed> parse(const std::vector<std::string>& words, const Options& optio
   app.set_version_flag("-V,--version", "utrace " UTRACE_VERSION, "Show the version")
       ->group("General");
 
-  app.option_defaults()->group("Target and probes");
-  if (live != nullptr) live->add_to(app);
-  const std::vector<CLI::Option*> live_options = app.get_options();
+  Options live_options;
+  if (live != nullptr) live->add_to(live_options);
+  std::vector<Options::Option> all = live_options.all();
+  all.insert(all.end(), options.all().begin(), options.all().end());
   std::vector<const CLI::Option*> declared;
-  for (const Options::Option& option : options.all()) {
+  declared.reserve(all.size());
+  for (const Options::Option& option : all) {
     declared.push_back(declare(app, option)->description(option.help)->group(option.group));
   }
 
@@ -68,10 +71,9 @@ Result<Parsed> parse(const std::vector<std::string>& words, const Options& optio
     return fail_usage("{} (see utrace --help)", error.what());
   }
 
-  for (std::size_t i = 0; i < declared.size(); ++i)
-    UTRACE_TRY(store(*declared[i], options.all()[i]));
+  for (std::size_t i = 0; i < declared.size(); ++i) UTRACE_TRY(store(*declared[i], all[i]));
   Parsed parsed{.unexpected = app.remaining()};
-  for (const CLI::Option* option : live_options) {
+  for (const CLI::Option* option : std::span(declared).first(live_options.all().size())) {
     if (option->count() == 0) continue;
     const auto& short_names = option->get_snames();
     parsed.live_options.push_back(short_names.empty() ? option->get_name() : "-" + short_names[0]);

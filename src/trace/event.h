@@ -15,7 +15,7 @@ namespace utrace::trace {
 struct FrameKey {
   std::uint64_t goroutine = 0;  // 0 outside Go
   // Where the return address lies: the stack pointer at entry. In Go, whose stacks move, it is
-  // minus the distance from the stack's top. Either way a deeper frame has a lower slot.
+  // a constant less the distance from the top. Either way a deeper frame has a lower slot.
   std::uint64_t slot = 0;
   std::uint64_t return_address = 0;
 

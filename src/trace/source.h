@@ -33,8 +33,8 @@ class EventSource {
   virtual Result<> run(EventSink& sink) = 0;
   // Null for a recording.
   virtual ProbeControl* control() { return nullptr; }
-  // The status of a command that the source started, as a shell gives it; else 0.
-  virtual int exit_status() const { return 0; }
+  // The status of a command that the source started, as a shell gives it; else 0. Waits for it.
+  virtual int exit_status() { return 0; }
 };
 
 }  // namespace utrace::trace

@@ -1,0 +1,70 @@
+/* Stamping records and handing them to user space. */
+#ifndef UTRACE_RING_H
+#define UTRACE_RING_H
+
+#include "records.h"
+
+#define MAX_PID_NAMESPACE_DEPTH 8
+
+/* The inode of utrace's PID namespace; 0 for the initial one. */
+const volatile __u32 pid_namespace = 0;
+/* The reader sleeps until this much waits for it, as each wake-up costs the target an interrupt. */
+const volatile __u64 wake_bytes = 0;
+
+struct shared_state shared;
+
+struct {
+  __uint(type, BPF_MAP_TYPE_RINGBUF);
+} records SEC(".maps");
+
+/* The task's id in utrace's namespace, or 0 if it has none there. */
+static __noinline __u32 id_in_namespace(const struct pid* pid) {
+  __u32 levels = BPF_CORE_READ(pid, level);
+  const char* numbers = (const char*)pid + bpf_core_field_offset(pid->numbers);
+  for (__u32 level = 1; level <= MAX_PID_NAMESPACE_DEPTH && level <= levels; level++) {
+    const struct upid* id = (const struct upid*)(numbers + level * bpf_core_type_size(struct upid));
+    if (BPF_CORE_READ(id, ns, ns.inum) == pid_namespace) return BPF_CORE_READ(id, nr);
+  }
+  return 0;
+}
+
+/* The process id in the upper half, and the thread id in the lower. */
+static __always_inline __u64 ids_of(const struct task_struct* task) {
+  if (!pid_namespace) return (__u64)task->tgid << 32 | (__u32)task->pid;
+  return (__u64)id_in_namespace(task->group_leader->thread_pid) << 32 |
+         id_in_namespace(task->thread_pid);
+}
+
+static __always_inline __u64 current_ids(void) {
+  return pid_namespace ? ids_of(bpf_get_current_task_btf()) : bpf_get_current_pid_tgid();
+}
+
+/* Null if the ring is full, and then the loss is counted. The caller stamps the time. */
+static __always_inline void* reserve(void* ring, const __u64 size, __u8 kind, __u32 detail) {
+  struct record_header* header = bpf_ringbuf_reserve(ring, size, 0);
+  __u64 ids = current_ids();
+  __u32* thread_losses = &shared.thread_losses[ids % THREAD_CELLS];
+  if (!header) {
+    __sync_fetch_and_add(thread_losses, 1);
+    __sync_fetch_and_add(&shared.losses, 1);
+    return 0;
+  }
+  header->pid = ids >> 32;
+  header->tid = ids;
+  header->thread_losses = *thread_losses;
+  header->all_losses = shared.losses;
+  header->kind = kind;
+  header->detail = detail;
+  return header;
+}
+
+static __always_inline void submit(void* record) {
+  if (shared.reader_asleep && bpf_ringbuf_query(&records, BPF_RB_AVAIL_DATA) >= wake_bytes) {
+    shared.reader_asleep = 0;
+    bpf_ringbuf_submit(record, BPF_RB_FORCE_WAKEUP);
+  } else {
+    bpf_ringbuf_submit(record, BPF_RB_NO_WAKEUP);
+  }
+}
+
+#endif

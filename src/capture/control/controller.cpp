@@ -1,0 +1,205 @@
+#include "capture/control/controller.h"
+
+#include <poll.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "base/units.h"
+#include "capture/probes/callees.h"
+#include "capture/run_header.h"
+
+namespace utrace::capture {
+namespace {
+
+// Past these, more bursts would only pile up links that are still closing, or messages unread.
+constexpr std::size_t kMostClosingForBurst = 32;
+constexpr std::size_t kMostUnreadForBurst = 256;
+
+PlanOptions plan_options_for(ExitProbes exit_probes, const ProbeCosts& costs) {
+  constexpr unsigned kMostConditionalExits = 6;
+  // A filter can come at any time, so only the kernel counts, not the target's present state.
+  if (exit_probes == ExitProbes::automatic && seccomp_can_break_uretprobes())
+    exit_probes = ExitProbes::sites;
+  const unsigned traps_in_a_step = costs.stepped_ns / std::max(costs.emulated_ns, 1U);
+  return {.exit_probes = exit_probes,
+          .emulates_long_nops = costs.emulates_long_nops,
+          .conditional_exits = std::clamp(traps_in_a_step / 2, 1U, kMostConditionalExits)};
+}
+
+}  // namespace
+
+Result<std::unique_ptr<Controller>> Controller::start(const Shared& shared, FunctionSearch search,
+                                                      ValuePlanner values,
+                                                      std::vector<Process> processes,
+                                                      std::optional<Command>& command) {
+  std::unique_ptr<Controller> controller(new Controller(shared, command));
+  UTRACE_TRY(controller->prepare(std::move(search), std::move(values)));
+  UTRACE_TRY(controller->attach(std::move(processes)));
+  return controller;
+}
+
+Result<> Controller::prepare(FunctionSearch search, ValuePlanner values) {
+  const CaptureOptions& options = shared_.options;
+  BpfPrograms& programs = shared_.programs;
+  if (options.max_overhead) guard_ = UTRACE_TRY(SuspendGuard::start(programs.shared()));
+  live(programs.shared().enabled) = 1;
+  const ProbeCosts costs = UTRACE_TRY(measure_probe_costs(programs, closer_));
+  header_ = new_run_header();
+
+  table_.emplace(std::move(values), plan_options_for(options.exit_probes, costs), costs,
+                 options.source_lines);
+  linker_.emplace(programs, *table_, closer_, guard_.get());
+  probes_.emplace(programs, *table_, *linker_, shared_.mailbox);
+  discovery_.emplace(options, std::move(search), *table_, *probes_, shared_.mailbox);
+  families_.emplace(options, programs, *probes_, *discovery_, shared_.mailbox);
+  alerts_ = UTRACE_TRY(Ring::open(programs.alerts_ring(), [this](Bytes record) {
+    pending_alerts_.push_back(*read_at<record_header>(record, 0));
+  }));
+  return {};
+}
+
+Result<> Controller::attach(std::vector<Process> processes) {
+  const CaptureOptions& options = shared_.options;
+  for (Process& process : processes) {
+    const Pid pid = process.pid();
+    const Result<Target*> added = families_->add(std::move(process));
+    if (added) continue;
+    if (processes.size() == 1 || std::ranges::count(options.targets.pids, pid) > 0)
+      return Failure(added.error());
+    probes_->note(fmt::format("process {} is left out: {}", pid, added.error().message));
+  }
+  if (probes_->targets().empty())
+    return fail("none of the processes can be traced: name one with -p to see why");
+  const Target& first = probes_->targets().front();
+  const bool waits = probes_->traced_count() == 0 && discovery_->may_match_later(first);
+  if (probes_->traced_count() == 0 && !waits) return Failure(discovery_->explain_nothing(first));
+
+  governor_.emplace(options.max_overhead, *table_, *probes_, shared_.programs.shared(),
+                    shared_.gauges);
+  linker_->set_progress(options.search.progress);
+  UTRACE_TRY(probes_->sync());
+  linker_->set_progress(nullptr);
+  if (probes_->traced_count() == 0 && !waits) return Failure(discovery_->explain_nothing(first));
+  for (Target& target : probes_->targets()) families_->go_live(target);
+  if (options.duration_ns) deadline_ns_ = monotonic_ns() + *options.duration_ns;
+  describe_run();
+  return {};
+}
+
+void Controller::describe_run() {
+  const CaptureOptions& options = shared_.options;
+  const std::list<Target>& targets = probes_->targets();
+  header_.command = command_ ? options.command.words : targets.front().process.command_line();
+  for (const Target& target : targets) header_.pids.push_back(target.process.pid());
+
+  if (options.exit_probes == ExitProbes::uretprobe) {
+    probes_->note(
+        "warning: with --exit-probes uretprobe, an exception, a panic, a backtrace or a "
+        "fiber switch across a traced function can crash the target");
+  }
+  const std::size_t count = probes_->traced_count();
+  const std::string where = targets.size() == 1
+                                ? fmt::format("process {}", targets.front().process.pid())
+                                : fmt::format("{} processes", targets.size());
+  const std::string budget =
+      options.max_overhead ? fmt::format(", overhead budget {:g}%", *options.max_overhead * 100)
+                           : "";
+  // Scripts wait for these words, so they do not change with the number.
+  shared_.mailbox.post(trace::Note{
+      fmt::format("tracing {} functions in {} ({}{}){}", count, where,
+                  counted(std::ranges::count(probes_->steady_sites(), true), "probe"), budget,
+                  count == 0
+                      ? "; nothing matches yet, so waiting for a program or a library that does"
+                      : ""),
+      true});
+}
+
+Controller::~Controller() { stop(); }
+
+void Controller::stop() {
+  if (std::exchange(stopped_, true)) return;
+  shared_state& shared = shared_.programs.shared();
+  live(shared.enabled) = 0;
+  if (!probes_) return;
+  for (Target& target : probes_->targets()) probes_->detach(target);
+  for (std::uint8_t& held : shared.held) live(held) = 0;
+  if (!governor_) return;
+  governor_->measure();
+  if (table_->functions().empty())
+    probes_->note("no program or library that was loaded had a matching function");
+}
+
+// The guard has taken the probes out. All calls are missing for that time, as if sampled.
+Result<> Controller::resume_after_suspension() {
+  std::vector<FunctionId> on;
+  for (FunctionId id = 0; id < table_->functions().size(); ++id) {
+    if (table_->functions()[id].state == ProbedFunction::State::on) on.push_back(id);
+  }
+  shared_.mailbox.post(trace::Gap{.scope = trace::Gap::Scope::everything});
+  shared_.mailbox.post(trace::Coverage{0, trace::Coverage::State::paused, on});
+  probes_->note(
+      "utrace was suspended, and took its probes out meanwhile: counts are marked sampled");
+  for (Target& target : probes_->targets()) probes_->detach(target);
+  live(shared_.programs.shared().enabled) = 1;
+  return on.empty() ? probes_->sync() : probes_->set_state(on, ProbedFunction::State::on);
+}
+
+Result<bool> Controller::step(std::span<const int> also) {
+  std::vector<pollfd> watched = {{alerts_->poll_fd(), POLLIN, 0}};
+  for (const int fd : also) watched.push_back({fd, POLLIN, 0});
+  for (const Target& target : probes_->targets())
+    watched.push_back({target.process.exit_fd(), POLLIN, 0});
+  const std::uint64_t wake_ns = std::min(governor_->due_ns(), deadline_ns_);
+  const std::uint64_t sleep_ns = wake_ns - std::min(wake_ns, monotonic_ns());
+  poll(watched.data(), watched.size(),
+       static_cast<int>((sleep_ns + kMillisecond - 1) / kMillisecond));
+
+  if (guard_ && guard_->take_interruption()) UTRACE_TRY(resume_after_suspension());
+  // A target's last children are in the ring before it has ended.
+  families_->drop_exited();
+  alerts_->drain();
+  for (const record_header& alert : std::exchange(pending_alerts_, {})) {
+    const auto wait_status = families_->on_alert(alert, *table_, command_ ? command_->pid() : 0);
+    if (wait_status) command_->reaped(*wait_status);
+  }
+  if (probes_->targets().empty() || monotonic_ns() >= deadline_ns_) return false;
+  if (monotonic_ns() >= governor_->due_ns()) {
+    UTRACE_TRY(governor_->step(closer_.backlog() < kMostClosingForBurst &&
+                               shared_.mailbox.backlog() < kMostUnreadForBurst));
+    UTRACE_TRY(families_->tend());
+  }
+  return true;
+}
+
+Result<std::size_t> Controller::probe_callees(FunctionId caller) {
+  if (stopped_) return fail("the trace has ended");
+  if (caller >= table_->functions().size()) return 0;
+  const ModuleId module_id = table_->functions()[caller].module;
+  const Module& module = table_->modules()[module_id];
+  const std::vector<Match> callees =
+      direct_callees(*module.binary, table_->functions()[caller].request);
+  const FunctionId first_new = table_->functions().size();
+  probes_->announce(UTRACE_TRY(table_->add_functions(module_id, callees)));
+  std::vector<FunctionId> changed;
+  for (const Match& callee : callees) {
+    const auto found = module.functions_at.find(callee.function.code.start);
+    if (found == module.functions_at.end()) continue;
+    if (found->second >= first_new ||
+        table_->functions()[found->second].state == ProbedFunction::State::off) {
+      changed.push_back(found->second);
+    }
+  }
+  callees_[caller].insert(callees_[caller].end(), changed.begin(), changed.end());
+  UTRACE_TRY(probes_->set_state(changed, ProbedFunction::State::on));
+  return changed.size();
+}
+
+Result<std::size_t> Controller::unprobe_callees(FunctionId caller) {
+  if (stopped_) return fail("the trace has ended");
+  const std::vector<FunctionId> changed = std::exchange(callees_[caller], {});
+  UTRACE_TRY(probes_->set_state(changed, ProbedFunction::State::off));
+  return changed.size();
+}
+
+}  // namespace utrace::capture

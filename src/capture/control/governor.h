@@ -1,0 +1,46 @@
+#pragma once
+
+#include <atomic>
+
+#include "capture/control/probes.h"
+#include "capture/probes/hit_meter.h"
+
+namespace utrace::capture {
+
+// For the thread that reports them.
+struct CostGauges {
+  std::atomic<std::uint64_t> probe_cost_ns = 0;
+  std::atomic<std::uint32_t> overhead_ppm = 0;
+};
+
+// Measures what the probes cost and, given a limit, acts on the Budget's decisions.
+class Governor {
+ public:
+  Governor(std::optional<double> limit, ProbeTable& table, Probes& probes, shared_state& shared,
+           CostGauges& gauges);
+
+  // Call it at `due_ns`, by monotonic_ns. A burst is left out unless `may_burst`.
+  Result<> step(bool may_burst);
+  std::uint64_t due_ns() const { return due_ns_; }
+  // Brings the gauges up to date.
+  void measure();
+
+ private:
+  Period take_period();
+  Result<> shed_load();
+  Result<> run_burst();
+
+  ProbeTable& table_;
+  Probes& probes_;
+  CostGauges& gauges_;
+  HitMeter meter_;
+  std::optional<Budget> budget_;
+  Budget::Balance balance_ = Budget::Balance::full;
+  Period tallied_;
+  double recent_cost_ns_ = 0;
+  double recent_time_ns_ = 0;
+  std::uint64_t last_ns_;
+  std::uint64_t due_ns_ = 0;
+};
+
+}  // namespace utrace::capture

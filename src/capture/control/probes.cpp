@@ -1,0 +1,226 @@
+#include "capture/control/probes.h"
+
+#include <algorithm>
+
+namespace utrace::capture {
+namespace {
+
+using FunctionState = ProbedFunction::State;
+using CoverageState = trace::Coverage::State;
+
+constexpr std::size_t kMaxDistinctNotes = 1000;
+constexpr std::size_t kSitesReadBack = 32;
+
+}  // namespace
+
+std::size_t Probes::traced_count() const {
+  const auto& functions = table_.functions();
+  return functions.size() -
+         std::ranges::count(functions, FunctionState::off, &ProbedFunction::state);
+}
+
+void Probes::note(const std::string& text) {
+  if (notes_.size() < kMaxDistinctNotes && notes_.insert(text).second)
+    mailbox_.post(trace::Note{text});
+}
+
+void Probes::post_coverage(CoverageState state, std::vector<FunctionId> ids) {
+  if (!ids.empty()) mailbox_.post(trace::Coverage{0, state, std::move(ids)});
+}
+
+void Probes::announce(AddedFunctions added) {
+  for (trace::FunctionInfo& function : added.functions) {
+    going_on_.push_back(function.id);
+    mailbox_.post(std::move(function));
+  }
+  for (trace::Skipped& skipped : added.skipped) mailbox_.post(std::move(skipped));
+}
+
+// The kernel and the decoder learn of new sites before any is attached.
+Result<> Probes::publish() {
+  const std::vector<capture_program>& captures = table_.values().programs();
+  for (; published_programs_ < captures.size(); ++published_programs_) {
+    UTRACE_TRY(programs_.set_capture_program(published_programs_, captures[published_programs_]));
+  }
+  std::vector<site_spec> specs;
+  NewSites added;
+  for (SiteId id = published_sites_; id < table_.sites().size(); ++id) {
+    const ProbeSite& probe = table_.sites()[id];
+    specs.push_back(table_.publish(id));
+    added.sites.push_back({probe.entry_of, probe.site.exit && probe.site.exit->tail_call,
+                           probe.site.move.value_or(trace::StackMove::Kind())});
+  }
+  UTRACE_TRY(programs_.set_sites(published_sites_, specs));
+  published_sites_ += specs.size();
+  if (!specs.empty()) mailbox_.post(std::move(added));
+
+  steady_.assign(published_sites_, false);
+  for (const ProbedFunction& function : table_.functions()) {
+    if (function.state != FunctionState::on) continue;
+    for (const SiteId id : function.sites) steady_[id] = true;
+  }
+  for (const Module& module : table_.modules()) {
+    for (const SiteId id : module.move_sites) steady_[id] = stack_moves_;
+    for (const SiteId id : module.hook_sites) steady_[id] = true;
+  }
+  for (const SiteId id : refused_) steady_[id] = false;
+  return {};
+}
+
+std::vector<SiteId> Probes::sites_in(const Target& target, const std::vector<bool>& chosen) const {
+  std::vector<SiteId> sites;
+  for (SiteId id = 0; id < chosen.size(); ++id) {
+    if (chosen[id] && target.modules.contains(table_.sites()[id].module)) sites.push_back(id);
+  }
+  return sites;
+}
+
+Result<> Probes::update(Target& target, Links& stale) {
+  const Result<> updated =
+      linker_.update(target.process.pid(), sites_in(target, steady_), target.links, stale);
+  // Also if its id has gone to another process meanwhile.
+  if (!target.process.has_exited()) return updated;
+  linker_.close(target.links);
+  return {};
+}
+
+Result<> Probes::finish_sync(Links& stale) {
+  linker_.close(stale);
+  bool skipped = skip_refused();
+  for (Target& target : targets_) skipped |= skip_unplanted(target);
+  if (skipped) return sync();
+  std::erase_if(going_on_,
+                [&](FunctionId id) { return table_.functions()[id].state != FunctionState::on; });
+  post_coverage(CoverageState::on, std::exchange(going_on_, {}));
+  return {};
+}
+
+Result<> Probes::sync(const std::vector<FunctionId>& replanned) {
+  UTRACE_TRY(publish());
+  Links stale;
+  Result<> updated;
+  for (Target& target : targets_) {
+    if (updated) updated = update(target, stale);
+  }
+  std::vector<FunctionId> still_on = replanned;
+  std::erase_if(still_on,
+                [&](FunctionId id) { return table_.functions()[id].state != FunctionState::on; });
+  post_coverage(CoverageState::removed, replanned);
+  post_coverage(CoverageState::on, std::move(still_on));
+  if (!updated) linker_.close(stale);
+  return updated ? finish_sync(stale) : updated;
+}
+
+Result<> Probes::sync(Target& target) {
+  UTRACE_TRY(publish());
+  Links stale;
+  const Result<> updated = update(target, stale);
+  if (!updated) linker_.close(stale);
+  return updated ? finish_sync(stale) : updated;
+}
+
+Result<> Probes::set_state(const std::vector<FunctionId>& ids, FunctionState state) {
+  if (ids.empty()) return {};
+  for (const FunctionId id : ids) table_.set_state(id, state);
+  if (state == FunctionState::on) {
+    going_on_.insert(going_on_.end(), ids.begin(), ids.end());
+  } else {
+    post_coverage(state == FunctionState::sampled ? CoverageState::paused : CoverageState::removed,
+                  ids);
+  }
+  return sync();
+}
+
+void Probes::drop_stack_moves() {
+  stack_moves_ = false;
+  mailbox_.post(trace::Gap{.scope = trace::Gap::Scope::movable_stacks});
+}
+
+void Probes::skip(const std::vector<FunctionId>& ids, SkipReason reason) {
+  for (const FunctionId id : ids) {
+    table_.set_state(id, FunctionState::off);
+    mailbox_.post(trace::Skipped{table_.functions()[id].name, std::string(describe(reason))});
+  }
+  post_coverage(CoverageState::removed, ids);
+}
+
+bool Probes::skip_refused() {
+  const std::vector<SiteId> refused = linker_.take_refused();
+  if (refused.empty()) return false;
+  refused_.insert(refused.begin(), refused.end());
+  std::vector<FunctionId> ids;
+  for (FunctionId id = 0; id < table_.functions().size(); ++id) {
+    const ProbedFunction& function = table_.functions()[id];
+    const auto is_refused = [&](SiteId site) { return refused_.contains(site); };
+    if (function.state != FunctionState::off && std::ranges::any_of(function.sites, is_refused))
+      ids.push_back(id);
+  }
+  skip(ids, SkipReason::refused);
+  return true;
+}
+
+// An attach can succeed and plant nothing, and silence must not pass for "not called".
+bool Probes::skip_unplanted(Target& target) {
+  constexpr std::uint8_t kBreakpoint = 0xcc;
+  std::vector<FunctionId> unplanted;
+  for (const ModuleId id : target.modules) {
+    if (target.links.empty() || !target.verified.insert(id).second) continue;
+    const Module& module = table_.modules()[id];
+    std::vector<FunctionId> on;
+    for (const auto& [address, function] : module.functions_at) {
+      if (table_.functions()[function].state == FunctionState::on) on.push_back(function);
+    }
+    bool absent = false;
+    for (std::size_t at = 0; at < on.size(); at += on.size() / kSitesReadBack + 1) {
+      const ProbeSite& entry = table_.sites()[table_.functions()[on[at]].sites.front()];
+      const auto address = address_in(target.mappings, module.key, entry.offset);
+      absent = address &&
+               target.process.read<std::uint8_t>(*address).value_or(kBreakpoint) != kBreakpoint;
+      if (!absent) break;
+    }
+    if (!absent) continue;
+    note(fmt::format(
+        "the kernel planted no probe in {} of process {}: its mapping is writable or shared, "
+        "or an overlay has copied the file up since it was mapped; restart the process",
+        module.binary->name(), target.process.pid()));
+    if (targets_.size() == 1) unplanted.insert(unplanted.end(), on.begin(), on.end());
+  }
+  skip(unplanted, SkipReason::not_planted);
+  return !unplanted.empty();
+}
+
+Result<> Probes::begin_burst(const std::vector<FunctionId>& sampled) {
+  std::vector<bool> chosen(steady_.size());
+  for (const FunctionId function : sampled) {
+    for (const SiteId id : table_.functions()[function].sites) chosen[id] = !steady_[id];
+  }
+  for (Target& target : targets_) {
+    const Result<> attached =
+        linker_.attach(target.process.pid(), sites_in(target, chosen), burst_);
+    if (attached || target.process.has_exited()) continue;
+    linker_.close(burst_);
+    return attached;
+  }
+  post_coverage(CoverageState::on, sampled);
+  return {};
+}
+
+void Probes::end_burst(const std::vector<FunctionId>& sampled) {
+  post_coverage(CoverageState::paused, sampled);
+  linker_.close(burst_);
+}
+
+Result<> Probes::sweep_inherited(Pid child) {
+  // Perf events take a stray breakpoint out at its first hit.
+  if (programs_.link_kind() == LinkKind::perf) return {};
+  std::vector<SiteId> sites;
+  for (SiteId id = 0; id < steady_.size(); ++id) {
+    if (steady_[id]) sites.push_back(id);
+  }
+  Links links;
+  Result<> attached = linker_.attach(child, std::move(sites), links);
+  linker_.close(links);
+  return attached;
+}
+
+}  // namespace utrace::capture

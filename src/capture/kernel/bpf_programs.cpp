@@ -1,0 +1,142 @@
+#include "capture/kernel/bpf_programs.h"
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <sys/stat.h>
+
+#include <numeric>
+#include <sstream>
+
+#include "base/file.h"
+#include "base/units.h"
+#include "capture/kernel/link.h"
+#include "utrace.skel.h"
+
+namespace utrace::capture {
+namespace {
+
+constexpr ino_t kInitialPidNamespace = 0xeffffffc;
+
+Failure explain_load_failure(int error) {
+  if (error == EPERM) {
+    return Failure(Error{
+        "no permission to load BPF programs: run utrace with sudo (see utrace doctor)", error});
+  }
+  if (access("/sys/kernel/btf/vmlinux", R_OK) != 0) {
+    return fail(
+        "the kernel has no /sys/kernel/btf/vmlinux: mount /sys, or use a kernel built with BTF");
+  }
+  if (error == ENOMEM)
+    return fail("the kernel has no memory for the ring buffer: try a smaller -m");
+  return system_failure(error,
+                        "cannot load the BPF programs, which need Linux 6.1 (see utrace doctor)");
+}
+
+}  // namespace
+
+void Ring::release(ring_buffer* ring) { ring_buffer__free(ring); }
+
+Result<Ring> Ring::open(int map_fd, Take take) {
+  Ring ring;
+  ring.take_ = std::make_unique<Take>(std::move(take));
+  const auto forward = [](void* context, void* data, std::size_t size) {
+    (*static_cast<Take*>(context))({static_cast<const std::uint8_t*>(data), size});
+    return 0;
+  };
+  ring.ring_.reset(ring_buffer__new(map_fd, forward, ring.take_.get(), nullptr));
+  if (!ring.ring_) return fail_errno("cannot map the ring buffer");
+  return ring;
+}
+
+int Ring::poll_fd() const { return ring_buffer__epoll_fd(ring_.get()); }
+void Ring::drain() { ring_buffer__consume(ring_.get()); }
+
+void BpfPrograms::release(utrace_bpf* skeleton) { utrace_bpf__destroy(skeleton); }
+
+Result<BpfPrograms> BpfPrograms::load_for(LinkKind kind, const BpfOptions& options) {
+  if (std::getenv("UTRACE_BPF_LOG") == nullptr) libbpf_set_print(nullptr);
+  BpfPrograms programs;
+  programs.link_kind_ = kind;
+  programs.skeleton_.reset(utrace_bpf__open());
+  utrace_bpf* skeleton = programs.skeleton_.get();
+  if (skeleton == nullptr) return explain_load_failure(errno);
+
+  struct stat own_namespace {};
+  if (stat("/proc/self/ns/pid", &own_namespace) != 0 || !read_status(getpid())) {
+    return fail("/proc does not show utrace's own PID namespace: mount a proc file system for it");
+  }
+  if (own_namespace.st_ino != kInitialPidNamespace)
+    skeleton->rodata->pid_namespace = own_namespace.st_ino;
+  skeleton->rodata->wake_bytes = options.ring_bytes / 8;
+  skeleton->rodata->follow_children = options.follow_children;
+  bpf_map__set_max_entries(skeleton->maps.records, options.ring_bytes);
+  for (bpf_program* program : {skeleton->progs.on_hit, skeleton->progs.on_hook}) {
+    bpf_program__set_autoattach(program, false);
+    if (kind == LinkKind::multi) {
+      bpf_program__set_expected_attach_type(program, static_cast<bpf_attach_type>(kUprobeMulti));
+    }
+  }
+  if (const int error = utrace_bpf__load(skeleton)) return explain_load_failure(-error);
+  if (const int error = utrace_bpf__attach(skeleton)) return explain_load_failure(-error);
+  return programs;
+}
+
+Result<BpfPrograms> BpfPrograms::load(const BpfOptions& options) {
+  if (options.links == LinkKind::perf) return load_for(LinkKind::perf, options);
+  BpfPrograms programs = UTRACE_TRY(load_for(LinkKind::multi, options));
+  const Result<> usable = check_multi_links(programs.hit_program());
+  if (usable) return programs;
+  if (options.links == LinkKind::multi)
+    return fail("{}: leave out --links multi", usable.error().message);
+  programs = UTRACE_TRY(load_for(LinkKind::perf, options));
+  programs.multi_link_problem_ = usable.error().message;
+  return programs;
+}
+
+int BpfPrograms::hit_program() const { return bpf_program__fd(skeleton_->progs.on_hit); }
+int BpfPrograms::hook_program() const { return bpf_program__fd(skeleton_->progs.on_hook); }
+int BpfPrograms::records_ring() const { return bpf_map__fd(skeleton_->maps.records); }
+int BpfPrograms::alerts_ring() const { return bpf_map__fd(skeleton_->maps.alerts); }
+int BpfPrograms::targets_map() const { return bpf_map__fd(skeleton_->maps.targets); }
+shared_state& BpfPrograms::shared() const { return skeleton_->bss->shared; }
+
+Result<> BpfPrograms::set_sites(std::uint32_t first_id, std::span<const site_spec> specs) {
+  std::vector<std::uint32_t> ids(specs.size());
+  std::iota(ids.begin(), ids.end(), first_id);
+  std::uint32_t count = ids.size();
+  if (count > 0 && bpf_map_update_batch(bpf_map__fd(skeleton_->maps.sites), ids.data(),
+                                        specs.data(), &count, nullptr) != 0) {
+    return fail_errno("cannot describe the sites to the kernel");
+  }
+  return {};
+}
+
+Result<> BpfPrograms::set_capture_program(std::uint32_t id, const capture_program& program) {
+  if (bpf_map_update_elem(bpf_map__fd(skeleton_->maps.capture_programs), &id, &program, BPF_ANY) !=
+      0) {
+    return fail_errno("cannot describe the values to the kernel");
+  }
+  return {};
+}
+
+Result<> BpfPrograms::add_target(Pid pid) {
+  const std::uint32_t role = TARGET_TRACED;
+  if (bpf_map_update_elem(targets_map(), &pid, &role, BPF_ANY) != 0) {
+    return fail_errno("cannot watch process {}", pid);
+  }
+  return {};
+}
+
+bool BpfPrograms::remove_target(Pid pid) { return bpf_map_delete_elem(targets_map(), &pid) == 0; }
+
+KernelClock::KernelClock() {
+  std::istringstream offsets(read_file("/proc/self/timens_offsets").value_or(""));
+  std::string clock;
+  std::int64_t seconds = 0;
+  offsets >> clock >> seconds >> offset_ns_;
+  offset_ns_ += seconds * static_cast<std::int64_t>(kSecond);
+}
+
+std::uint64_t KernelClock::now_ns() const { return monotonic_ns() - offset_ns_; }
+
+}  // namespace utrace::capture

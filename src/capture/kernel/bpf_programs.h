@@ -1,0 +1,96 @@
+#pragma once
+
+#include <linux/types.h>
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <span>
+
+#include "base/bytes.h"
+#include "base/handle.h"
+#include "capture/target/process.h"
+#include "capture_program.h"
+#include "records.h"
+
+struct ring_buffer;
+struct utrace_bpf;
+
+namespace utrace::capture {
+
+enum class LinkKind : std::uint8_t {
+  automatic,
+  multi,  // uprobe_multi: one link for any number of sites
+  perf,   // a perf event for each site
+};
+
+struct BpfOptions {
+  std::uint64_t ring_bytes = 4 << 20;  // a power of two
+  bool follow_children = false;
+  LinkKind links = LinkKind::automatic;
+};
+
+// For memory that the kernel's side changes too.
+template <class T>
+std::atomic_ref<T> live(T& value) {
+  return std::atomic_ref<T>(value);
+}
+
+// Hands out the records of one BPF ring buffer.
+class Ring {
+ public:
+  using Take = std::function<void(Bytes record)>;
+  static Result<Ring> open(int map_fd, Take take);
+
+  int poll_fd() const;
+  // Gives `take` all that is there.
+  void drain();
+
+ private:
+  static void release(ring_buffer* ring);
+  std::unique_ptr<Take> take_;
+  Owned<ring_buffer, release> ring_;
+};
+
+// The loaded programs and their maps.
+class BpfPrograms {
+ public:
+  static Result<BpfPrograms> load(const BpfOptions& options);
+
+  LinkKind link_kind() const { return link_kind_; }
+  // Why the kernel's uprobe_multi is not used, or empty.
+  const std::string& multi_link_problem() const { return multi_link_problem_; }
+  int hit_program() const;
+  int hook_program() const;
+  int records_ring() const;
+  int alerts_ring() const;
+  int targets_map() const;
+  shared_state& shared() const;
+
+  Result<> set_sites(std::uint32_t first_id, std::span<const site_spec> specs);
+  Result<> set_capture_program(std::uint32_t id, const capture_program& program);
+  Result<> add_target(Pid pid);
+  // False if it was not there: it has ended, or it is an inheritor that called exec.
+  bool remove_target(Pid pid);
+
+ private:
+  static void release(utrace_bpf* skeleton);
+  static Result<BpfPrograms> load_for(LinkKind kind, const BpfOptions& options);
+
+  Owned<utrace_bpf, release> skeleton_;
+  LinkKind link_kind_ = LinkKind::multi;
+  std::string multi_link_problem_;
+};
+
+// Now, as BPF programs see it: CLOCK_MONOTONIC less any offset of utrace's time namespace.
+class KernelClock {
+ public:
+  KernelClock();
+  std::uint64_t now_ns() const;
+  std::int64_t offset_ns() const { return offset_ns_; }
+
+ private:
+  std::int64_t offset_ns_ = 0;
+};
+
+}  // namespace utrace::capture

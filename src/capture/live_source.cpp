@@ -1,0 +1,213 @@
+#include "capture/live_source.h"
+
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <sys/resource.h>
+
+#include <future>
+
+#include "base/units.h"
+#include "capture/control/controller.h"
+#include "capture/control/stop_signals.h"
+#include "capture/stream/record_decoder.h"
+#include "capture/stream/record_pump.h"
+
+namespace utrace::capture {
+namespace {
+
+constexpr std::uint64_t kTickNs = 90 * kMillisecond;
+constexpr int kCommandPollMs = 10;
+constexpr std::uint64_t kRoundsBeforeNote = 20;
+
+// Perf events, children and call sites each hold descriptors.
+void raise_file_limit() {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+// The caller's thread decodes and feeds the sink. The control thread does all else, and takes
+// orders through `on_control_thread`.
+class LiveSource final : public trace::EventSource, public trace::ProbeControl {
+ public:
+  explicit LiveSource(CaptureOptions options) : options_(std::move(options)) {
+    options_.command.signal_mask = signals_.earlier_mask();
+    options_.search.progress = [this, show = options_.search.progress](
+                                   std::string_view doing, std::size_t done, std::size_t total) {
+      if (controller_) return true;
+      signals_.take();
+      return !signals_.requested() && (!show || show(doing, done, total));
+    };
+  }
+
+  ~LiveSource() override {
+    if (!control_thread_.joinable()) return;
+    on_control_thread([&] { leaving_ = true; });
+    control_thread_.join();
+  }
+
+  Result<> run(trace::EventSink& sink) override {
+    control_thread_ = std::thread(&LiveSource::control_loop, this);
+    UTRACE_TRY(on_control_thread([&] { return start(); }));
+    DecoderOptions decoding{controller_->start_ns(), options_.bpf.follow_children};
+    if (options_.call_sites) decoding.call_sites.emplace(options_.search.debug_files);
+    RecordDecoder decoder(std::move(decoding), mailbox_, sink);
+    sink.on_event(controller_->header());
+    decoder.advance_to(mailbox_.clock().now_ns());
+    // A command does not run if its trace has nowhere to go.
+    on_control_thread([&, go = !sink.done()] { go ? release_command() : stop({}); });
+
+    RecordBatch batch;
+    for (std::uint64_t next_tick_ns = 0; !batch.last && !sink.done();) {
+      pump_->next(batch);
+      std::size_t count = 0;
+      batch.for_each([&](Bytes record) {
+        decoder.decode(record);
+        return ++count % 64 != 0 || !sink.done();
+      });
+      decoder.advance_to(batch.until_ns);
+      if (batch.until_ns < next_tick_ns || batch.last) continue;
+      next_tick_ns = batch.until_ns + kTickNs;
+      tick(sink, batch.until_ns);
+    }
+    const Result<> outcome = on_control_thread([&] {
+      stop({});
+      return outcome_;
+    });
+    const std::uint64_t end_ns = mailbox_.clock().now_ns();
+    decoder.mark_final_losses(programs_->shared(), batch.last ? stopped_ns_ : end_ns);
+    tick(sink, batch.last ? stopped_ns_ : end_ns);
+    return outcome;
+  }
+
+  ProbeControl* control() override { return this; }
+
+  Result<std::size_t> probe_callees(FunctionId caller) override {
+    return on_control_thread([&] { return controller_->probe_callees(caller); });
+  }
+  Result<std::size_t> unprobe_callees(FunctionId caller) override {
+    return on_control_thread([&] { return controller_->unprobe_callees(caller); });
+  }
+
+  int exit_status() override {
+    for (std::uint64_t round = 0;; ++round) {
+      const auto status =
+          on_control_thread([&] { return released_ ? command_->exit_status() : 0; });
+      if (status) return *status;
+      if (round == kRoundsBeforeNote && options_.on_waiting) options_.on_waiting(command_->pid());
+      poll(nullptr, 0, kCommandPollMs);
+    }
+  }
+
+ private:
+  template <class Task>
+  std::invoke_result_t<Task> on_control_thread(Task task) {
+    std::packaged_task<std::invoke_result_t<Task>()> packaged(std::move(task));
+    auto result = packaged.get_future();
+    std::packaged_task<void()> order([&] { packaged(); });
+    auto done = order.get_future();
+    {
+      const std::lock_guard lock(order_mutex_);
+      order_ = std::move(order);
+    }
+    eventfd_write(order_signal_.get(), 1);
+    done.wait();
+    return result.get();
+  }
+
+  void tick(trace::EventSink& sink, std::uint64_t time_ns) {
+    last_tick_ns_ = std::max(last_tick_ns_, time_ns - std::min(time_ns, controller_->start_ns()));
+    sink.on_event(trace::Tick{last_tick_ns_, live(programs_->shared().losses),
+                              gauges_.probe_cost_ns, gauges_.overhead_ppm});
+  }
+
+  // The rest runs on the control thread.
+
+  void control_loop() {
+    const std::array<int, 2> fds = {order_signal_.get(), signals_.fd()};
+    while (!leaving_) {
+      if (controller_ && stopped_ns_ == 0 && (released_ || !command_)) {
+        const Result<bool> going = controller_->step(fds);
+        if (!going || !*going) stop(going ? Result<>() : Failure(going.error()));
+      } else {
+        std::array<pollfd, 2> watched = {{{fds[0], POLLIN, 0}, {fds[1], POLLIN, 0}}};
+        poll(watched.data(), watched.size(), -1);
+      }
+      if (const auto request = signals_.take(); request && controller_) {
+        stop({});
+        if (released_ && !request->from_terminal) command_->send(request->signal);
+      }
+      if (eventfd_t count = 0; eventfd_read(fds[0], &count) == 0) {
+        std::unique_lock lock(order_mutex_);
+        std::packaged_task<void()> order = std::move(order_);
+        lock.unlock();
+        order();
+      }
+    }
+    controller_.reset();
+    command_.reset();
+  }
+
+  Result<> start() {
+    FunctionSearch search = UTRACE_TRY(FunctionSearch::create(options_.search));
+    ValuePlanner values = UTRACE_TRY(ValuePlanner::create(options_.values));
+    std::vector<Process> processes = UTRACE_TRY(open_targets(options_.targets));
+    programs_ = UTRACE_TRY(BpfPrograms::load(options_.bpf));
+    if (!options_.command.words.empty()) {
+      command_.emplace(UTRACE_TRY(Command::start(options_.command)));
+      processes.push_back(UTRACE_TRY(Process::open(command_->pid())));
+    }
+    raise_file_limit();  // only now, as the command would inherit it
+    pump_ = UTRACE_TRY(RecordPump::start(*programs_, options_.bpf.ring_bytes));
+    auto controller =
+        Controller::start({options_, *programs_, mailbox_, gauges_}, std::move(search),
+                          std::move(values), std::move(processes), command_);
+    if (options_.on_started) options_.on_started();
+    signals_.take();
+    if (signals_.requested()) return fail("interrupted before the probes were live");
+    controller_ = UTRACE_TRY(controller);
+    return {};
+  }
+
+  void release_command() {
+    if (!command_ || stopped_ns_ != 0) return;
+    command_->release();
+    released_ = true;
+  }
+
+  void stop(Result<> outcome) {
+    if (stopped_ns_ != 0) return;
+    outcome_ = std::move(outcome);
+    controller_->stop();
+    stopped_ns_ = mailbox_.clock().now_ns();
+    pump_->finish();
+  }
+
+  StopSignals signals_;
+  CaptureOptions options_;
+  Mailbox mailbox_;
+  CostGauges gauges_;
+  std::optional<BpfPrograms> programs_;
+  std::unique_ptr<RecordPump> pump_;
+  std::optional<Command> command_;
+  std::unique_ptr<Controller> controller_;
+  Result<> outcome_;
+  std::uint64_t stopped_ns_ = 0;
+  std::uint64_t last_tick_ns_ = 0;
+  bool released_ = false;
+  bool leaving_ = false;
+
+  std::mutex order_mutex_;
+  std::packaged_task<void()> order_;
+  Fd order_signal_{eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+  std::thread control_thread_;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<trace::EventSource>> open_live_source(CaptureOptions options) {
+  return std::make_unique<LiveSource>(std::move(options));
+}
+
+}  // namespace utrace::capture

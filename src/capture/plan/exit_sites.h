@@ -1,0 +1,28 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "capture/plan/body.h"
+#include "capture/plan/plan_options.h"
+
+namespace utrace::capture {
+
+struct ExitRules {
+  Body::Index first = 0;                    // no exit goes before this
+  std::span<const Body::Index> entered_at;  // by jumps from other code
+  std::vector<Body::Index> taken;           // instructions that serve another purpose
+  // Registers that the probe will read, along with memory. Empty for the result register alone.
+  symbolizer::RegisterSet keep_registers = 0;
+  bool slide = true;
+};
+
+// Sites of which exactly one fires each time that one of `returns` is about to run.
+//
+// A `ret` is single-stepped, which costs up to 17 times an emulated instruction. So an exit slides
+// back to the jumps that lead to the epilogue, as long as the return is certain from there and the
+// slot and the result follow from the registers and the stack.
+OrSkip<std::vector<Site>> exit_sites(const Body& body, std::span<const Body::Index> returns,
+                                     ExitRules rules, const PlanOptions& options);
+
+}  // namespace utrace::capture

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "capture/plan/body.h"
+
+namespace utrace::capture {
+
+// Where rsp and rbp point, as offsets from the stack pointer at the body's start, where known.
+struct StackState {
+  std::optional<std::int64_t> sp;
+  std::optional<std::int64_t> bp;
+
+  bool operator==(const StackState&) const = default;
+  // While rbp marks a frame, that holds even after the stack was aligned or grown by alloca.
+  bool in_frame() const { return sp ? *sp < 0 : bp.has_value(); }
+  std::optional<std::int64_t> of(Register base) const;
+  // The state after an instruction with these effects.
+  StackState after(const Instruction& instruction, const symbolizer::Effects& effects) const;
+};
+
+// The state before each instruction.
+std::vector<StackState> stack_flow(const Body& body);
+
+// Whether a uretprobe is safe on it: it only computes and returns, and nothing can see or move its
+// return address meanwhile.
+bool is_sealed_leaf(const Body& body);
+
+// Whether the instruction can neither fault nor take long, so a probe may move across it.
+bool is_uneventful(const symbolizer::Effects& effects, bool bp_is_frame);
+
+}  // namespace utrace::capture

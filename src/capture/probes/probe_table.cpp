@@ -1,0 +1,286 @@
+#include "capture/probes/probe_table.h"
+
+#include <algorithm>
+
+#include "capture/plan/entry_site.h"
+#include "capture/plan/stack_moves.h"
+
+namespace utrace::capture {
+namespace {
+
+struct PendingFunction {
+  const Match* match;
+  PlanRequest request;
+  ValuePlan values;
+};
+
+// Go's stack copier would meet a uretprobe's return address, also in C code that Go calls.
+PlanOptions options_for(const Module& module, PlanOptions options) {
+  const bool returns =
+      options.exit_probes == ExitProbes::automatic || options.exit_probes == ExitProbes::uretprobe;
+  if (module.go && returns) options.exit_probes = ExitProbes::sites;
+  return options;
+}
+
+}  // namespace
+
+OrSkip<PlanRequest> request_for(const symbolizer::Function& function,
+                                const std::optional<symbolizer::GoRuntime>& go) {
+  const bool in_go = function.language == symbolizer::Language::go;
+  if (in_go && (function.is_go_assembly || !go || !go->register_abi)) {
+    return tl::unexpected(SkipReason::go_assembly);
+  }
+  return PlanRequest{.code = function.code, .cold_parts = function.cold_parts, .go = in_go};
+}
+
+ProbeTable::ProbeTable(ValuePlanner values, const PlanOptions& options, const ProbeCosts& costs,
+                       bool source_lines)
+    : values_(std::move(values)),
+      options_(options),
+      costs_(costs),
+      source_lines_(source_lines),
+      sites_(kCalibrationSite + 1) {}
+
+ModuleId ProbeTable::add_module(FileKey key, Fd file,
+                                std::shared_ptr<const symbolizer::Binary> binary) {
+  Module& module = modules_.emplace_back(Module{key, std::move(file), std::move(binary)});
+  module.go = module.binary->go_runtime();
+  return modules_.size() - 1;
+}
+
+Planner& ProbeTable::planner_of(Module& module) {
+  if (!module.planner)
+    module.planner.emplace(code_map_of(*module.binary), options_for(module, options_));
+  return *module.planner;
+}
+
+SiteId ProbeTable::new_site(ModuleId module, const Site& site) {
+  // Planning read the site's bytes, so the file has them.
+  const std::uint64_t offset = raw(*modules_[module].binary->file_offset(site.address));
+  sites_.push_back({module, offset, site});
+  modules_[module].sites_at.emplace(site.address, sites_.size() - 1);
+  return sites_.size() - 1;
+}
+
+SiteId ProbeTable::exit_site_for(const ProbedFunction& function, const Site& site) {
+  const CaptureProgramId program = site.on_return || function.exit_program == 0
+                                       ? function.exit_program
+                                       : values_.program_at(function.exit_program, site.address);
+  const bool own = function.request.code.contains(site.address);
+  std::optional<SiteId> chosen;
+  const auto [first, last] = modules_[function.module].sites_at.equal_range(site.address);
+  for (auto at = first; at != last && !chosen; ++at) {
+    ProbeSite& other = sites_[at->second];
+    const bool open = at->second >= unpublished_;
+    if (other.site.on_return != site.on_return || other.go != function.request.go) continue;
+    if (other.site.exit == site.exit && (open || program == 0 || other.exit_program == program)) {
+      chosen = at->second;
+    } else if (open && other.site.entry && !other.site.exit) {
+      other.site.exit = site.exit;  // one hit then gives the entry and the exit in their order
+      chosen = at->second;
+    }
+  }
+  const SiteId id = chosen ? *chosen : new_site(function.module, site);
+  ProbeSite& placed = sites_[id];
+  placed.go = function.request.go;
+  if (id >= unpublished_ && program != 0 && (own || placed.exit_program == 0))
+    placed.exit_program = program;
+  return id;
+}
+
+void ProbeTable::place(FunctionId id, const FunctionPlan& plan) {
+  ProbedFunction& function = functions_[id];
+  std::optional<SiteId> entry;
+  const auto [first, last] = modules_[function.module].sites_at.equal_range(plan.entry.address);
+  for (auto at = first; at != last; ++at) {
+    const Site& other = sites_[at->second].site;
+    if (at->second >= unpublished_ && other.exit && !other.on_return && !other.entry)
+      entry = at->second;
+  }
+  if (!entry) entry = new_site(function.module, plan.entry);
+  ProbeSite& placed = sites_[*entry];
+  placed.site.entry = true;
+  placed.site.slot = plan.entry.slot;
+  placed.entry_of = id;
+  placed.entry_program = function.entry_program;
+  placed.go = function.request.go;
+
+  function.sites = {*entry};
+  std::uint64_t exits_ns = 0;
+  for (const Site& exit : plan.exits) {
+    const SiteId site = exit_site_for(function, exit);
+    if (site == *entry) continue;
+    function.sites.push_back(site);
+    exits_ns += hit_cost_ns(site);
+  }
+  function.cost_ns = hit_cost_ns(*entry) + exits_ns / std::max<std::size_t>(plan.exits.size(), 1);
+}
+
+trace::FunctionInfo ProbeTable::describe_function(FunctionId id, const Match& match,
+                                                  const FunctionPlan& plan) const {
+  const ProbedFunction& probed = functions_[id];
+  const symbolizer::Function& function = match.function;
+  // The entry's trap is over by the time that it is stamped, and the exit's has only begun. Of
+  // the steps, only the entry's falls between the two stamps.
+  const std::uint32_t entry_step_ns = costs_.trap_ns(plan.entry) - costs_.emulated_ns;
+  const bool returns = !plan.exits.empty() && plan.exits.front().on_return;
+  const std::uint32_t between_ns =
+      returns ? (costs_.emulated_ns + costs_.return_ns) / 2 : costs_.emulated_ns;
+  trace::FunctionInfo info{
+      .id = id,
+      .name = function.name,
+      .symbol = function.symbol,
+      .aliases = function.aliases,
+      .module = probed.module,
+      .address = raw(function.code.start),
+      .kind = function.is_async_body ? trace::FunctionKind::poll : trace::FunctionKind::plain,
+      .undercounted = match.undercounted,
+      .loops_to_entry = plan.loops_to_entry,
+      .inner_cost_ns = std::min(probed.cost_ns, entry_step_ns + between_ns),
+      .total_cost_ns = probed.cost_ns,
+      .exit_follows_any_jump = plan.exit_follows_any_jump,
+  };
+  info.continues = raw(function.continues.value_or(VirtualAddress{}));
+  for (const VirtualAddress callee : plan.tail_callees) info.tail_callees.push_back(raw(callee));
+  if (source_lines_) {
+    symbolizer::SourceLine declared = modules_[probed.module].binary->declaration(function);
+    info.file = std::move(declared.file);
+    info.line = declared.line;
+  }
+  return info;
+}
+
+Result<AddedFunctions> ProbeTable::add_functions(ModuleId module_id,
+                                                 const std::vector<Match>& matches) {
+  Module& module = modules_[module_id];
+  const auto too_many = [] {
+    return fail("the functions need more than the limit of {} probes: narrow -F, or add -N",
+                MAX_SITES);
+  };
+  if (sites_.size() + 2 * matches.size() > MAX_SITES) return too_many();
+  AddedFunctions added;
+  const auto skip = [&](const Match& match, SkipReason reason) {
+    added.skipped.push_back({match.function.name, std::string(describe(reason))});
+  };
+  std::vector<PendingFunction> pending;
+  for (const Match& match : matches) {
+    if (module.functions_at.contains(match.function.code.start)) continue;
+    auto request = request_for(match.function, module.go);
+    if (!request) {
+      skip(match, request.error());
+      continue;
+    }
+    ValuePlan values = values_.plan(*module.binary, match.function);
+    request->keep_arguments = values.entry_program != 0;
+    request->keep_results = values.exit_program != 0;
+    pending.push_back({&match, std::move(*request), std::move(values)});
+  }
+  std::stable_partition(pending.begin(), pending.end(),
+                        [](const PendingFunction& next) { return next.request.keep_results; });
+
+  for (PendingFunction& next : pending) {
+    const auto plan = planner_of(module).plan(next.request);
+    if (!plan) {
+      skip(*next.match, plan.error());
+      continue;
+    }
+    if (sites_.size() + 1 + plan->exits.size() > MAX_SITES) return too_many();
+    const FunctionId id = functions_.size();
+    if (!module.functions_at.emplace(next.request.code.start, id).second) continue;
+    functions_.push_back({module_id, next.match->function.name, std::move(next.request),
+                          next.values.entry_program, next.values.exit_program,
+                          next.match->named_exactly});
+    place(id, *plan);
+    added.functions.push_back(describe_function(id, *next.match, *plan));
+    added.functions.back().values = std::move(next.values.layouts);
+  }
+  return added;
+}
+
+void ProbeTable::add_move_sites(ModuleId id) {
+  Module& module = modules_[id];
+  for (const Site& site : stack_move_sites(*module.binary, options_)) {
+    // An entry there is the same evidence, and must not be taken for a frame that was left.
+    const auto [first, last] = module.sites_at.equal_range(site.address);
+    const bool entered =
+        std::any_of(first, last, [&](auto& at) { return sites_[at.second].site.entry; });
+    if (entered || sites_.size() == MAX_SITES) continue;
+    module.move_sites.push_back(new_site(id, site));
+    const auto function = module.go ? module.binary->function_around(site.address) : std::nullopt;
+    sites_.back().go = function && request_for(*function, module.go).value_or(PlanRequest{}).go;
+  }
+}
+
+void ProbeTable::add_hook(ModuleId id, std::string_view symbol, Hook hook) {
+  Module& module = modules_[id];
+  for (const symbolizer::Function& function : module.binary->functions_named({symbol})) {
+    const auto body = decode_body(code_map_of(*module.binary), function.code);
+    auto site = body ? entry_site(*body, {}, options_) : std::nullopt;
+    if (!site || sites_.size() == MAX_SITES) continue;
+    site->entry = false;
+    module.hook_sites.push_back(new_site(id, *site));
+    sites_.back().hook = hook;
+  }
+}
+
+bool ProbeTable::replan(FunctionId id) {
+  const auto plan = planner_of(modules_[functions_[id].module]).plan(functions_[id].request);
+  if (!plan || sites_.size() + 1 + plan->exits.size() > MAX_SITES) return false;
+  place(id, *plan);
+  return true;
+}
+
+bool ProbeTable::stop_following_tail_calls(FunctionId id) {
+  return std::exchange(functions_[id].request.follow_tail_calls, false) && replan(id);
+}
+
+std::vector<FunctionId> ProbeTable::restrict_to(const PlanOptions& options) {
+  options_ = options;
+  for (Module& module : modules_) module.planner.reset();
+  const auto is_forbidden = [&](SiteId id) {
+    const Site& site = sites_[id].site;
+    return site.on_return && options.exit_probes == ExitProbes::sites;
+  };
+  std::vector<FunctionId> changed;
+  for (FunctionId id = 0; id < functions_.size(); ++id) {
+    if (std::ranges::none_of(functions_[id].sites, is_forbidden)) continue;
+    if (!replan(id)) functions_[id].state = ProbedFunction::State::off;
+    changed.push_back(id);
+  }
+  return changed;
+}
+
+site_spec ProbeTable::publish(SiteId id) {
+  unpublished_ = std::max(unpublished_, id + 1);
+  const ProbeSite& probe = sites_[id];
+  const Site& site = probe.site;
+  const ExitRole exit = site.exit.value_or(ExitRole{});
+  const auto flag = [](bool set, site_flags value) { return set ? value : 0; };
+  return {
+      .slot_offset = site.slot.offset,
+      .result_offset = exit.result.from.offset,
+      .entry_program = probe.entry_program,
+      .exit_program = probe.exit_program,
+      .goid_offset =
+          static_cast<__u16>(probe.go ? modules_[probe.module].go->goid_offset.value_or(0) : 0),
+      .flags = static_cast<__u8>(
+          flag(site.entry, SITE_ENTRY) | flag(site.exit.has_value(), SITE_EXIT) |
+          flag(site.move.has_value(), SITE_MOVE) |
+          flag(exit.condition.has_value(), SITE_CONDITIONAL) |
+          flag(site.on_return, SITE_ON_RETURN) |
+          flag(exit.result.in_memory, SITE_RESULT_IN_MEMORY) | flag(probe.go, SITE_GO)),
+      .slot_base = static_cast<__u8>(site.slot.base),
+      .result_base = static_cast<__u8>(exit.result.from.base),
+      .result_size = exit.result.size,
+      .condition = exit.condition.value_or(0),
+  };
+}
+
+std::uint32_t ProbeTable::hit_cost_ns(SiteId id) const {
+  const ProbeSite& probe = sites_[id];
+  if (!probe.site.on_return) return costs_.trap_ns(probe.site);
+  const bool shares_trap = modules_[probe.module].sites_at.count(probe.site.address) > 1;
+  return costs_.return_ns + (shares_trap ? 0 : costs_.trap_ns(probe.site));
+}
+
+}  // namespace utrace::capture

@@ -1,0 +1,117 @@
+#pragma once
+
+// Every file, function and site of a run. Sites are keyed by file and offset, so processes that
+// map the same file share them.
+
+#include <deque>
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "capture/kernel/probe_costs.h"
+#include "capture/plan/planner.h"
+#include "capture/search.h"
+#include "capture/values/value_planner.h"
+
+namespace utrace::capture {
+
+using SiteId = std::uint32_t;
+using trace::FunctionId;
+using trace::ModuleId;
+
+// A site where the thread waits until utrace has caught up with what it is about to do.
+enum class Hook : std::uint8_t { none, loader, fork_or_exec };
+
+struct ProbeSite {
+  ModuleId module = 0;
+  std::uint64_t offset = 0;
+  Site site;
+  FunctionId entry_of = trace::kNoFunction;
+  CaptureProgramId entry_program = 0;
+  CaptureProgramId exit_program = 0;
+  bool go = false;
+  Hook hook = Hook::none;
+};
+
+struct ProbedFunction {
+  enum class State : std::uint8_t { off, on, sampled };
+  ModuleId module = 0;
+  std::string name;
+  PlanRequest request;
+  CaptureProgramId entry_program = 0;
+  CaptureProgramId exit_program = 0;
+  bool named_exactly = false;
+  State state = State::on;
+  std::vector<SiteId> sites;  // the entry first
+  std::uint32_t cost_ns = 0;  // of a typical call
+};
+
+struct Module {
+  FileKey key;
+  Fd file;
+  std::shared_ptr<const symbolizer::Binary> binary;
+  std::optional<Planner> planner;
+  std::optional<symbolizer::GoRuntime> go;
+  std::vector<SiteId> move_sites;
+  std::vector<SiteId> hook_sites;
+  std::multimap<VirtualAddress, SiteId> sites_at;
+  std::map<VirtualAddress, FunctionId> functions_at;
+};
+
+struct AddedFunctions {
+  std::vector<trace::FunctionInfo> functions;
+  std::vector<trace::Skipped> skipped;
+};
+
+class ProbeTable {
+ public:
+  ProbeTable(ValuePlanner values, const PlanOptions& options, const ProbeCosts& costs,
+             bool source_lines);
+
+  ModuleId add_module(FileKey key, Fd file, std::shared_ptr<const symbolizer::Binary> binary);
+  // Plans those that are not here yet. Fails past the limit on sites.
+  Result<AddedFunctions> add_functions(ModuleId module, const std::vector<Match>& matches);
+  void add_move_sites(ModuleId module);
+  void add_hook(ModuleId module, std::string_view symbol, Hook hook);
+
+  // These give functions new sites, and say which changed.
+  bool stop_following_tail_calls(FunctionId id);
+  std::vector<FunctionId> restrict_to(const PlanOptions& options);
+
+  const PlanOptions& options() const { return options_; }
+  const ProbeCosts& costs() const { return costs_; }
+  const ValuePlanner& values() const { return values_; }
+  const std::deque<Module>& modules() const { return modules_; }
+  const std::vector<ProbeSite>& sites() const { return sites_; }
+  const std::vector<ProbedFunction>& functions() const { return functions_; }
+  void set_state(FunctionId id, ProbedFunction::State state) { functions_[id].state = state; }
+
+  // What the BPF program needs to know of a site. From then on the site does not change.
+  site_spec publish(SiteId id);
+  // What one hit costs. A uretprobe that shares its trap with an entry pays only for the return.
+  std::uint32_t hit_cost_ns(SiteId id) const;
+
+ private:
+  Planner& planner_of(Module& module);
+  SiteId new_site(ModuleId module, const Site& site);
+  SiteId exit_site_for(const ProbedFunction& function, const Site& site);
+  void place(FunctionId id, const FunctionPlan& plan);
+  bool replan(FunctionId id);
+  trace::FunctionInfo describe_function(FunctionId id, const Match& match,
+                                        const FunctionPlan& plan) const;
+
+  ValuePlanner values_;
+  PlanOptions options_;
+  ProbeCosts costs_;
+  bool source_lines_;
+  std::deque<Module> modules_;
+  std::vector<ProbeSite> sites_;
+  std::vector<ProbedFunction> functions_;
+  SiteId unpublished_ = 0;
+};
+
+// What to plan for a function, or why it cannot be.
+OrSkip<PlanRequest> request_for(const symbolizer::Function& function,
+                                const std::optional<symbolizer::GoRuntime>& go);
+
+}  // namespace utrace::capture

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "capture/target/process.h"
+#include "symbolizer/binary.h"
+#include "trace/definitions.h"
+
+namespace utrace::capture {
+
+// A process's code at one moment. It keeps the files open, so it outlasts the process.
+struct AddressSpace {
+  struct Region {
+    Mapping mapping;
+    std::shared_ptr<const Fd> file;
+  };
+  Pid pid = 0;
+  std::string root;
+  std::vector<Region> regions;
+
+  static AddressSpace of(const Process& process, const std::vector<Mapping>& mappings);
+};
+
+// Says what is at return addresses. It opens files of its own, as a Binary serves one thread.
+class CallSites {
+ public:
+  explicit CallSites(std::vector<std::string> debug_files) : debug_files_(std::move(debug_files)) {}
+
+  void update(AddressSpace space);
+  void forget(Pid pid) { processes_.erase(pid); }
+  // Nothing for an address that was asked for before, or that lies in no file.
+  std::optional<trace::CallSiteInfo> describe_once(Pid pid, std::uint64_t return_address);
+
+ private:
+  struct Known {
+    AddressSpace space;
+    std::unordered_set<std::uint64_t> asked;
+    std::uint64_t reread_ns = 0;
+  };
+
+  const AddressSpace::Region* region_at(Known& known, std::uint64_t address);
+  const symbolizer::Binary* binary_of(const AddressSpace::Region& region, const std::string& root);
+
+  std::vector<std::string> debug_files_;
+  std::unordered_map<Pid, Known> processes_;
+  std::map<FileKey, Result<symbolizer::Binary>> binaries_;
+  std::map<FileKey, std::shared_ptr<const Fd>> files_;
+};
+
+}  // namespace utrace::capture

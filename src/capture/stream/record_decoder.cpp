@@ -1,0 +1,191 @@
+#include "capture/stream/record_decoder.h"
+
+#include "base/overloaded.h"
+
+namespace utrace::capture {
+namespace {
+
+constexpr std::uint64_t kNeverOn = ~std::uint64_t{0};
+
+// The rest of a record's capacity is zeros, which need not be kept.
+Bytes without_trailing_zeros(Bytes captured) {
+  while (!captured.empty() && captured.back() == 0) captured = captured.first(captured.size() - 1);
+  return captured;
+}
+
+}  // namespace
+
+std::uint64_t RecordDecoder::since_start(std::uint64_t time_ns) const {
+  return time_ns - std::min(time_ns, options_.start_ns);
+}
+
+void RecordDecoder::advance_to(std::uint64_t time_ns) {
+  while (auto due = mailbox_.take_due(time_ns)) deliver(due->first, due->second);
+}
+
+void RecordDecoder::deliver(std::uint64_t time_ns, Message& message) {
+  std::visit(Overloaded{
+                 [&](trace::Event& event) { deliver_event(time_ns, event); },
+                 [&](NewSites& added) {
+                   sites_.insert(sites_.end(), added.sites.begin(), added.sites.end());
+                 },
+                 [&](ProcessLive& process) {
+                   processes_[process.pid].live_ns = time_ns;
+                   for (trace::ThreadName& named : process.threads) {
+                     thread_of(named.thread).name = std::move(named.name);
+                   }
+                 },
+                 [&](AddressSpace& space) {
+                   if (options_.call_sites) options_.call_sites->update(std::move(space));
+                 },
+             },
+             message);
+}
+
+void RecordDecoder::deliver_event(std::uint64_t time_ns, trace::Event& event) {
+  std::visit(Overloaded{
+                 [&](trace::FunctionInfo&) { on_since_ns_.push_back(kNeverOn); },
+                 [&](trace::Gap& gap) { gap.time_ns = since_start(time_ns); },
+                 [&](trace::Coverage& coverage) {
+                   coverage.time_ns = since_start(time_ns);
+                   const bool on = coverage.state == trace::Coverage::State::on;
+                   for (const trace::FunctionId id : coverage.functions) {
+                     on_since_ns_[id] = on ? std::min(on_since_ns_[id], time_ns) : kNeverOn;
+                   }
+                 },
+                 [](auto&) {},
+             },
+             event);
+  sink_.on_event(event);
+}
+
+RecordDecoder::Thread& RecordDecoder::thread_of(trace::ThreadId id) {
+  Thread& thread = threads_[id.tid];
+  if (thread.pid != id.pid) {
+    thread = {id.pid};
+    ++processes_[id.pid].threads;
+  }
+  return thread;
+}
+
+void RecordDecoder::forget_thread(trace::ThreadId id) {
+  threads_.erase(id.tid);
+  if (--processes_[id.pid].threads > 0) return;
+  processes_.erase(id.pid);
+  if (options_.call_sites) options_.call_sites->forget(id.pid);
+}
+
+void RecordDecoder::mark_losses(Thread& thread, trace::ThreadId id, std::uint32_t losses,
+                                std::uint64_t time_ns) {
+  const std::uint32_t count = losses - thread.losses.value_or(losses);
+  thread.losses = losses;
+  if (count != 0)
+    sink_.on_event(trace::Gap{since_start(time_ns), trace::Gap::Scope::thread, id, count});
+}
+
+// Threads read the count at slightly different moments, so it can seem to go back.
+void RecordDecoder::mark_any_losses(std::uint32_t losses, std::uint64_t time_ns) {
+  if (static_cast<std::int32_t>(losses - all_losses_) <= 0) return;
+  all_losses_ = losses;
+  sink_.on_event(trace::Gap{since_start(time_ns), trace::Gap::Scope::movable_stacks});
+}
+
+void RecordDecoder::mark_final_losses(shared_state& shared, std::uint64_t time_ns) {
+  mark_any_losses(live(shared.losses), time_ns);
+  for (auto& [tid, thread] : threads_) {
+    mark_losses(thread, {thread.pid, tid}, live(shared.thread_losses[tid % THREAD_CELLS]), time_ns);
+  }
+}
+
+void RecordDecoder::decode(Bytes record) {
+  const auto header = *read_at<record_header>(record, 0);
+  if (header.time_ns < options_.start_ns) return;  // utrace measuring its probes on itself
+  if (mailbox_.has_due(header.time_ns)) advance_to(header.time_ns);
+  const bool is_hit = header.kind <= RECORD_MOVE;
+  if (is_hit) {
+    // While only some of a process's probes are live, an entry's exit could go unseen.
+    const auto process = processes_.find(header.pid);
+    if (process == processes_.end() || process->second.live_ns <= process->second.exec_ns ||
+        header.time_ns < process->second.live_ns) {
+      return;
+    }
+  }
+  const trace::ThreadId id{header.pid, header.tid};
+  Thread& thread = thread_of(id);
+  mark_any_losses(header.all_losses, header.time_ns);
+  mark_losses(thread, id, header.thread_losses, header.time_ns);
+  if (is_hit) {
+    decode_hit(*read_at<hit_record>(record, 0), record.subspan(sizeof(hit_record)), thread);
+  } else {
+    decode_task(*read_at<task_record>(record, 0), thread);
+  }
+}
+
+// While a link is being replaced, one entry reaches both the old and the new: the newer first,
+// where they share the instruction. A repeated exit needs no care, as it matches no call.
+bool RecordDecoder::is_repeat(const hit_record& hit, Thread& thread) const {
+  const record_header& header = hit.header;
+  const trace::FunctionId function = sites_[header.detail].entry_of;
+  const LastEntry last =
+      std::exchange(thread.last_entry, {function, hit.slot, header.detail, header.link});
+  const auto age = static_cast<std::int16_t>(last.link - header.link);
+  const bool repeat =
+      last.function == function && last.slot == hit.slot && (last.exited ? age > 0 : age != 0);
+  if (repeat) thread.last_entry = {};
+  return repeat;
+}
+
+void RecordDecoder::decode_hit(const hit_record& hit, Bytes captured, Thread& thread) {
+  const record_header& header = hit.header;
+  const SiteMeaning& site = sites_[header.detail];
+  const std::uint64_t time_ns = since_start(header.time_ns);
+  const trace::ThreadId id{header.pid, header.tid};
+  const trace::FrameKey frame{hit.goroutine, hit.slot, hit.return_address};
+  if (header.kind == RECORD_MOVE) {
+    sink_.on_event(trace::StackMove{time_ns, id, site.move, hit.goroutine, hit.slot});
+  } else if (header.kind == RECORD_EXIT) {
+    thread.last_entry.exited = true;
+    if (thread.last_entry.site != header.detail) thread.last_entry = {};
+    sink_.on_event(trace::Exit{time_ns, id, frame, site.tail_call, hit.result,
+                               without_trailing_zeros(captured)});
+  } else if (header.time_ns >= on_since_ns_[site.entry_of] && !is_repeat(hit, thread)) {
+    if (!std::exchange(thread.name_told, true)) sink_.on_event(trace::ThreadName{id, thread.name});
+    if (options_.call_sites) {
+      if (auto info = options_.call_sites->describe_once(id.pid, hit.return_address)) {
+        sink_.on_event(std::move(*info));
+      }
+    }
+    sink_.on_event(
+        trace::Entry{time_ns, id, site.entry_of, frame, without_trailing_zeros(captured)});
+  }
+}
+
+void RecordDecoder::decode_task(const task_record& task, Thread& thread) {
+  using Kind = trace::Lifecycle::Kind;
+  const record_header& header = task.header;
+  const trace::ThreadId id{header.pid, header.tid};
+  const auto tell = [&](Kind kind) {
+    sink_.on_event(trace::Lifecycle{since_start(header.time_ns), id, kind, header.detail});
+  };
+  const auto rename = [&](Thread& renamed) {
+    renamed.name = task.name;
+    renamed.name_told = false;
+  };
+  switch (header.kind) {
+    case RECORD_THREAD_NAME: return rename(thread_of({header.pid, header.detail}));
+    case RECORD_FORK:
+      if (!options_.follow_children) return;
+      sink_.on_event(trace::ThreadName{{header.detail, header.detail}, task.name});
+      rename(thread_of({header.detail, header.detail}));
+      return tell(Kind::fork);
+    case RECORD_EXEC:
+      processes_[id.pid].exec_ns = header.time_ns;
+      rename(thread);
+      return tell(Kind::exec);
+    default:
+      tell(header.kind == RECORD_THREAD_EXIT ? Kind::thread_exit : Kind::process_exit);
+      return forget_thread(id);
+  }
+}
+
+}  // namespace utrace::capture

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <optional>
+#include <unordered_map>
+
+#include "capture/stream/mailbox.h"
+#include "trace/source.h"
+
+namespace utrace::capture {
+
+struct DecoderOptions {
+  std::uint64_t start_ns = 0;  // by the kernel's clock
+  bool follow_children = false;
+  std::optional<CallSites> call_sites;
+};
+
+// Turns the kernel's records and the mailbox's messages into one stream of events.
+class RecordDecoder {
+ public:
+  RecordDecoder(DecoderOptions options, Mailbox& mailbox, trace::EventSink& sink)
+      : options_(std::move(options)), mailbox_(mailbox), sink_(sink) {}
+
+  void decode(Bytes record);
+  // Delivers the messages up to that time of the kernel's clock.
+  void advance_to(std::uint64_t time_ns);
+  // After the last record: marks the threads whose last records were lost.
+  void mark_final_losses(shared_state& shared, std::uint64_t time_ns);
+
+ private:
+  struct LastEntry {
+    trace::FunctionId function = trace::kNoFunction;
+    std::uint64_t slot = 0;
+    std::uint32_t site = 0;
+    std::uint16_t link = 0;
+    bool exited = false;  // by the same hit
+  };
+  struct Thread {
+    Pid pid = 0;
+    std::optional<std::uint32_t> losses;
+    std::string name;
+    bool name_told = false;
+    LastEntry last_entry;
+  };
+  struct Lifetime {
+    std::uint64_t live_ns = 0;
+    std::uint64_t exec_ns = 0;
+    std::uint32_t threads = 0;
+  };
+
+  void deliver(std::uint64_t time_ns, Message& message);
+  void deliver_event(std::uint64_t time_ns, trace::Event& event);
+  Thread& thread_of(trace::ThreadId id);
+  void forget_thread(trace::ThreadId id);
+  void mark_losses(Thread& thread, trace::ThreadId id, std::uint32_t losses, std::uint64_t time_ns);
+  void mark_any_losses(std::uint32_t losses, std::uint64_t time_ns);
+  void decode_hit(const hit_record& hit, Bytes captured, Thread& thread);
+  void decode_task(const task_record& task, Thread& thread);
+  bool is_repeat(const hit_record& hit, Thread& thread) const;
+  std::uint64_t since_start(std::uint64_t time_ns) const;
+
+  DecoderOptions options_;
+  Mailbox& mailbox_;
+  trace::EventSink& sink_;
+  std::vector<SiteMeaning> sites_;
+  std::vector<std::uint64_t> on_since_ns_;  // of each function; never while it is off
+  std::unordered_map<std::uint32_t, Thread> threads_;
+  std::unordered_map<Pid, Lifetime> processes_;
+  std::uint32_t all_losses_ = 0;
+};
+
+}  // namespace utrace::capture

@@ -1,0 +1,154 @@
+#include "cli/live_options.h"
+
+#include <bit>
+#include <charconv>
+#include <sstream>
+
+#include "base/units.h"
+#include "capture/live_source.h"
+#include "cli/notes.h"
+#include "cli/progress_line.h"
+
+namespace utrace::cli {
+namespace {
+
+constexpr double kDefaultMaxOverhead = 0.10;
+constexpr std::uint64_t kLeastRingBytes = 4 << 10;
+constexpr std::uint64_t kMostRingBytes = 1 << 30;
+constexpr std::uint64_t kMostPid = 1 << 22;
+
+// Nothing for "off".
+Result<std::optional<double>> parse_overhead(std::string_view text) {
+  if (text == "off") return std::nullopt;
+  double percent = 0;
+  const auto parsed = std::from_chars(text.begin(), text.end(), percent);
+  const std::string_view unit(parsed.ptr, text.end());
+  if (parsed.ec != std::errc() || !(percent >= 0.1 && percent <= 100) ||
+      (unit != "%" && unit != " %" && !(unit.empty() && percent >= 1))) {
+    return fail_usage("'{}' is no budget: give 0.1% to 100%, with the % sign, or off", text);
+  }
+  return percent / 100;
+}
+
+}  // namespace
+
+struct LiveOptions::Values {
+  capture::CaptureOptions capture;
+  std::string exit_probes = "auto";
+  std::string links = "auto";
+  bool budget_given = false;
+};
+
+LiveOptions::LiveOptions() : values_(std::make_unique<Values>()) {}
+LiveOptions::~LiveOptions() = default;
+
+void LiveOptions::add_to(Options& options) {
+  capture::CaptureOptions& capture = values_->capture;
+  options.group("Target");
+  options.list("-p,--pid", "PID", "Trace these running processes: 4242, or 1,2,3",
+               [&](const std::string& text) -> Result<> {
+                 std::istringstream ids(text);  // as pidof prints them
+                 for (std::string id; ids >> id;) {
+                   capture.targets.pids.push_back(UTRACE_TRY(parse_number(id, kMostPid)));
+                 }
+                 return capture.targets.pids.empty() ? fail_usage("no process id is given")
+                                                     : Result<>();
+               });
+  options.texts("--name", "NAME", capture.targets.names, "Trace every process of this program");
+  options.texts("--cgroup", "PATH", capture.targets.cgroups,
+                "Trace every process of this control group");
+  options.flag("-f,--follow", capture.bpf.follow_children,
+               "Trace children too, across fork and exec");
+  options.duration("-d,--duration", capture.duration_ns,
+                   "Stop this long after the probes are live");
+
+  options.group("What to probe");
+  options.texts("-F,--function", "PATTERN", capture.search.include,
+                "Probe these functions; @FILE reads patterns (default: the program's own)");
+  options.texts("-N,--not", "PATTERN", capture.search.exclude, "Leave these functions out");
+  options.choice("--match", capture.search.match, {"auto", "glob", "regex"},
+                 "How to read patterns");
+  options.texts("-L,--source", "PATH", capture.search.source_paths,
+                "Only functions from these source files");
+  options.texts("--module", "GLOB", capture.search.modules,
+                "Search these mapped files (default: the executable)");
+  options.texts("--debug-file", "PATH", capture.search.debug_files,
+                "A file or folder with more debug data");
+  options.texts("--ret-type", "NAME=TYPE", capture.values.result_types,
+                "The result's type where DWARF does not give it: read=i64");
+
+  options.group("How to probe");
+  options.add("--max-overhead", "N%|off",
+              "Sample the busiest functions above this (default: 10%; off for a command)",
+              [this](const std::string& text) -> Result<> {
+                values_->capture.max_overhead = UTRACE_TRY(parse_overhead(text));
+                values_->budget_given = true;
+                return {};
+              });
+  options.add("-m,--buffer-size", "SIZE", "The kernel's ring buffer (default: 4m)",
+              [&](const std::string& text) -> Result<> {
+                const std::uint64_t bytes = UTRACE_TRY(parse_size(text));
+                if (bytes < kLeastRingBytes || bytes > kMostRingBytes)
+                  return fail_usage("give a size from 4k to 1g");
+                capture.bpf.ring_bytes = std::bit_ceil(bytes);
+                return {};
+              });
+  options.choice("--exit-probes", values_->exit_probes, {"auto", "sites", "ret", "uretprobe"},
+                 "How to see returns; uretprobe can crash the target");
+  options.choice("--links", values_->links, {"auto", "multi", "perf"},
+                 "How to attach; perf is for older kernels");
+}
+
+bool LiveOptions::has_target() const { return !values_->capture.targets.empty(); }
+const std::vector<std::string>& LiveOptions::include() const {
+  return values_->capture.search.include;
+}
+const std::vector<std::string>& LiveOptions::exclude() const {
+  return values_->capture.search.exclude;
+}
+const std::string& LiveOptions::match() const { return values_->capture.search.match; }
+
+capture::CaptureOptions LiveOptions::capture_options(
+    const std::vector<std::string>& command) const {
+  using capture::ExitProbes;
+  using capture::LinkKind;
+  capture::CaptureOptions options = values_->capture;
+  options.command.words = command;
+  const std::string& exits = values_->exit_probes;
+  options.exit_probes = exits == "sites"       ? ExitProbes::sites
+                        : exits == "ret"       ? ExitProbes::ret
+                        : exits == "uretprobe" ? ExitProbes::uretprobe
+                                               : ExitProbes::automatic;
+  const std::string& links = values_->links;
+  options.bpf.links = links == "multi"  ? LinkKind::multi
+                      : links == "perf" ? LinkKind::perf
+                                        : LinkKind::automatic;
+  if (!values_->budget_given && command.empty()) options.max_overhead = kDefaultMaxOverhead;
+
+  const auto line = std::make_shared<ProgressLine>();
+  options.search.progress = [line](std::string_view doing, std::size_t done, std::size_t total) {
+    line->show(doing, done, total);
+    return true;
+  };
+  options.on_started = [line] { line->clear(); };
+  return options;
+}
+
+Result<std::unique_ptr<trace::EventSource>> LiveOptions::open(
+    const std::vector<std::string>& command, const SourceNeeds& needs) const {
+  capture::CaptureOptions options = capture_options(command);
+  options.command.output_to_stderr = needs.owns_stdout;
+  options.command.without_terminal = needs.owns_terminal;
+  options.search.also_probe = needs.also_probe;
+  options.values.results = needs.results;
+  options.values.arguments = needs.arguments;
+  options.call_sites = needs.call_sites;
+  options.source_lines = needs.source_lines;
+  options.on_waiting = [](capture::Pid pid) {
+    print_note(
+        fmt::format("the trace has ended; waiting for the command, process {}, to end too", pid));
+  };
+  return capture::open_live_source(std::move(options));
+}
+
+}  // namespace utrace::cli

@@ -1,0 +1,46 @@
+#pragma once
+
+// What `list` and `doctor` find. They attach nothing, so these are no events.
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "trace/definitions.h"
+
+namespace utrace::trace {
+
+struct ListedSite {
+  std::uint64_t offset = 0;  // in the file
+  std::string role;          // entry, exit, tail_call or uretprobe
+  bool stepped = false;
+};
+
+struct ListedFunction {
+  std::string name;
+  std::string signature;  // tells overloads apart
+  std::string symbol;
+  std::vector<std::string> aliases;
+  std::string module;
+  std::string file;
+  std::uint32_t line = 0;
+  std::string reason;  // why it cannot be probed; empty if it can
+  bool undercounted = false;
+  std::vector<ListedSite> sites;  // the entry first
+};
+
+struct Listing {
+  Header header;
+  std::vector<ListedFunction> functions;
+  std::vector<std::string> notes;
+};
+
+struct Finding {
+  enum class Level : std::uint8_t { ok, warning, problem };
+  std::string check;
+  Level level = Level::ok;
+  std::string detail;
+  std::string remedy;
+};
+
+}  // namespace utrace::trace

@@ -1,0 +1,81 @@
+/* The kernel's types, cut down to what the BPF programs read. The loader finds each member's
+ * offset in the running kernel's BTF, so their order here means nothing. */
+#ifndef UTRACE_KERNEL_TYPES_H
+#define UTRACE_KERNEL_TYPES_H
+
+typedef signed char __s8;
+typedef unsigned char __u8;
+typedef short __s16;
+typedef unsigned short __u16;
+typedef int __s32;
+typedef unsigned int __u32;
+typedef long long __s64;
+typedef unsigned long long __u64;
+typedef __u16 __be16;
+typedef __u32 __be32;
+typedef __u32 __wsum;
+
+enum bpf_map_type {
+  BPF_MAP_TYPE_HASH = 1,
+  BPF_MAP_TYPE_ARRAY = 2,
+  BPF_MAP_TYPE_RINGBUF = 27,
+};
+
+enum { BPF_ANY = 0, BPF_F_NO_PREALLOC = 1 };
+enum { BPF_RB_AVAIL_DATA = 0, BPF_RB_NO_WAKEUP = 1, BPF_RB_FORCE_WAKEUP = 2 };
+
+#define SIGNAL_GROUP_EXIT 4
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+struct ns_common {
+  unsigned int inum;
+};
+
+struct pid_namespace {
+  struct ns_common ns;
+};
+
+struct upid {
+  int nr;
+  struct pid_namespace* ns;
+};
+
+struct pid {
+  unsigned int level;
+  struct upid numbers[1];
+};
+
+typedef struct {
+  int counter;
+} atomic_t;
+
+struct signal_struct {
+  atomic_t live;
+  unsigned int flags;
+  struct task_struct* group_exec_task;
+};
+
+struct return_instance {
+  unsigned long stack;
+  unsigned long orig_ret_vaddr;
+};
+
+struct uprobe_task {
+  struct return_instance* return_instances;
+};
+
+struct task_struct {
+  int pid;
+  int tgid;
+  int exit_code;
+  char comm[16];
+  struct task_struct* group_leader;
+  struct pid* thread_pid;
+  struct signal_struct* signal;
+  struct uprobe_task* utask;
+};
+
+#pragma clang attribute pop
+
+#endif

@@ -1,0 +1,13 @@
+/* What is particular to x86-64 among the kernel's types. */
+#ifndef UTRACE_VMLINUX_H
+#define UTRACE_VMLINUX_H
+
+#include "../kernel_types.h"
+
+/* Fixed by the kernel's ABI, so it needs no relocation. */
+struct pt_regs {
+  unsigned long r15, r14, r13, r12, bp, bx, r11, r10, r9, r8, ax, cx, dx, si, di;
+  unsigned long orig_ax, ip, cs, flags, sp, ss;
+};
+
+#endif
