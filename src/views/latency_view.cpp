@@ -79,9 +79,16 @@ class LatencyView : public analysis::ProfileRows {
 
 std::vector<std::string> histogram_lines(const analysis::Histogram& histogram,
                                          std::size_t bar_width) {
-  const std::vector<analysis::Histogram::Bar> bars = histogram.bars();
+  std::vector<analysis::Histogram::Bar> bars;
   std::uint64_t most = 1;
-  for (const auto& bar : bars) most = std::max(most, bar.count);
+  for (const auto& bar : histogram.bars()) {
+    most = std::max(most, bar.count);
+    if (bar.count == 0 && bars.back().count == 0) {
+      bars.back().to_ns = bar.to_ns;
+    } else {
+      bars.push_back(bar);
+    }
+  }
   std::vector<std::string> lines;
   for (const auto& bar : bars) {
     // Rounded up: the one slow call among millions is what the reader is after.

@@ -10,7 +10,8 @@
 
 namespace utrace::views {
 
-// One line for each power of two, without its newline. The longest bar takes `bar_width` columns.
+// A line, without its newline, for each power of two or run of empty ones. The longest bar takes
+// `bar_width` columns.
 std::vector<std::string> histogram_lines(const analysis::Histogram& histogram,
                                          std::size_t bar_width);
 

@@ -129,10 +129,11 @@ ScreenLine TableLayout::row(const TopRow& row, const trace::Catalog& catalog) co
   ScreenLine line;
   for (const std::size_t column : columns_)
     line.push_back(top_cell(kTopColumns[column], row.values[column]));
-  // Where the marks have no room, a star stands for them.
-  const std::string marks = row.marks.size() * 2 > name_width_ ? "*" : row.marks;
-  const std::size_t room = name_width_ - std::min(name_width_, marks.size());
-  line.push_back({" " + shortened_name(printable(catalog.function(row.function).name), room)});
+  const std::string name = printable(catalog.function(row.function).name);
+  // Where the marks would cut the name short, a star stands for them.
+  const bool cramped = !row.marks.empty() && text_width(name) + row.marks.size() > name_width_;
+  const std::string marks = cramped ? "*" : row.marks;
+  line.push_back({" " + shortened_name(name, name_width_ - std::min(name_width_, marks.size()))});
   line.push_back({marks, Ink::warning});
   return line;
 }

@@ -136,15 +136,14 @@ TEST(DiffView, MatchesByNameAndPutsTheLargestChangeFirst) {
 )");
 }
 
-TEST(LatencyView, DrawsEveryPowerOfTwoBetweenTheExtremes) {
+TEST(LatencyView, ShowsARareSlowCallAndJoinsEmptyBars) {
   Script script;
   for (int i = 0; i < 100; ++i) script.call("get", 3);
   EXPECT_EQ(view_of(script.call("get", 20, -1), make_latency_view, false), R"(
 get: 101 calls, 1 error
   min 3.000 us, p50 3.000 us, p90 3.000 us, p99 3.000 us, max 20.000 us
     2.048 us ..   4.096 us       100 |########################################
-    4.096 us ..   8.192 us         0 |
-    8.192 us ..  16.384 us         0 |
+    4.096 us ..  16.384 us         0 |
    16.384 us ..  32.768 us         1 |#
 )");
   EXPECT_THAT(view_of(shop_script(), make_latency_view, true),

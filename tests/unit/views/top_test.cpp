@@ -71,7 +71,7 @@ q Quit ? Help Enter Open <> Sort / Search w Whole run p Pause
 
 TEST_F(TopTest, OpensAFunction) {
   press(Key::Kind::enter);
-  EXPECT_EQ(screen({80, 35}), R"(
+  EXPECT_EQ(screen({80, 31}), R"(
 utrace top  0:00:01  4 functions  pid 1  shop --port 80
 Last 1.0 s: 6 calls/s, 0 events lost, overhead unknown
 
@@ -88,11 +88,7 @@ Callers  whole run
 
 Durations  last interval
    16.384 us ..  32.768 us         1 |#########################################
-   32.768 us ..  65.536 us         0 |
-   65.536 us .. 131.072 us         0 |
-  131.072 us .. 262.144 us         0 |
-  262.144 us .. 524.288 us         0 |
-  524.288 us ..   1.048 ms         0 |
+   32.768 us ..   1.048 ms         0 |
     1.048 ms ..   2.097 ms         1 |#########################################
 
 Commonest return values  whole run

@@ -1,0 +1,123 @@
+"""Help, wrong usage, exit statuses and where the output goes."""
+
+import os
+import re
+import shlex
+import subprocess
+
+import pytest
+from harness import TIMEOUT, UTRACE, build, started, tracing, utrace
+from recording_by_hand import Recording
+
+VIEWS = "trace profile top latency graph stacks record info export list doctor".split()
+
+
+@pytest.fixture
+def recording(tmp_path):
+    events = Recording("work")
+    for time in range(0, 6000, 2):
+        events.enter(time, 1, 0x1000, 0)
+        events.leave(time + 1, 1, 0x1000)
+    return events.save(tmp_path / "utrace.data")
+
+
+def test_version():
+    assert re.fullmatch(r"utrace \d+\.\d+\.\d+\n", utrace("--version").stdout)
+
+
+@pytest.mark.parametrize("view", VIEWS)
+def test_help_lists_the_view_and_its_examples_use_its_options(view):
+    assert re.search(rf"^  {view} +\w", utrace("--help").stdout, re.MULTILINE)
+    options, examples = utrace(view, "--help").stdout.split("Examples:\n")
+    assert examples.strip()
+    for example in examples.strip().splitlines():
+        for word in shlex.split(example.split(" -- ")[0].split(" | ")[0]):
+            assert word == "-" or not word.startswith("-") or re.search(f"{word}[ ,]", options)
+
+
+@pytest.mark.parametrize(
+    "arguments, remedy",
+    [
+        ("", "give -p PID, -i FILE or -- COMMAND"),
+        ("-i x -- true", "only one of"),
+        ("-i x profile", "the view comes first"),
+        ("./shop", "a command goes after --"),
+        ("--", "a command must follow"),
+        ("latency -i x --by ret", "latency has no option --by"),
+        ("-i x -t soon", "250us, 500ms"),
+        ("-i x -D 0", "whole number from 1"),
+        ("-i x --tid 1,x", "whole number from 1"),
+        ("-i x --slowest 10001", "from 1 to 10000"),
+        ("-i x -t", "--threshold"),
+        ("-i x -d 1s", "--until"),
+        ("-i x --since 2s --until 1s", "later than --since"),
+        ("-i x --match regex -G (", "("),
+        ("profile -i x --sort speed", "total, avg"),
+        ("profile -i x --diff y --by ret", "leave out --by"),
+        ("top -i x --interval 1ms", "100ms or more"),
+    ],
+)
+def test_wrong_usage_gets_one_line(arguments, remedy):
+    run = utrace(*arguments.split(), status=2)
+    assert run.stdout == ""
+    assert run.stderr.startswith("utrace: ") and run.stderr.count("\n") == 1
+    assert remedy in run.stderr
+
+
+def test_report_reads_the_default_recording(recording):
+    assert utrace("report", "--json", cwd=recording.parent).counts == {"work": 3000}
+
+
+def test_an_earlier_file_is_replaced_only_by_a_run_that_starts(recording, tmp_path):
+    result = tmp_path / "result.txt"
+    result.write_text("earlier")
+    utrace("profile", "-o", result, "-i", tmp_path / "missing", status=1)
+    utrace("profile", "-o", result, "-F", "no_such_function", "--", "true", status=1)
+    assert result.read_text() == "earlier"
+    assert sorted(tmp_path.iterdir()) == [result, recording]
+    assert utrace("profile", "-o", result, "-i", recording).stdout == ""
+    assert result.read_text().endswith(" work\n")
+
+
+def test_the_output_cannot_be_the_input(recording):
+    before = recording.read_bytes()
+    assert "overwrite" in utrace("-i", recording, "-o", recording, status=2).stderr
+    assert recording.read_bytes() == before
+
+
+def test_a_failed_write_is_a_failure(recording):
+    assert "no space left" in utrace("-i", recording, "-o", "/dev/full", status=1).stderr
+
+
+def test_a_closed_pipe_ends_with_the_summary(recording):
+    with started(UTRACE, "-i", recording, stderr=subprocess.PIPE) as process:
+        assert "DURATION" in process.stdout.readline()
+        process.stdout.close()
+        assert process.wait(TIMEOUT) == 0
+        assert re.search(r"utrace: \d+ calls", process.stderr.read())
+
+
+def test_a_closed_pipe_ends_a_trace_of_an_idle_target():
+    with started(build("views/shop.c"), "serve") as target:
+        with tracing("-p", target.pid, read_output=False) as tracer:
+            tracer.process.stdout.close()
+            assert tracer.process.wait(TIMEOUT) == 0
+
+
+def test_a_non_blocking_pipe_gets_everything(recording):
+    reader, writer = os.pipe()
+    os.set_blocking(writer, False)
+    with started(UTRACE, "-i", recording, "--json", stdout=writer), open(reader) as lines:
+        os.close(writer)
+        assert len(lines.readlines()) == 3002
+
+
+def test_json_keeps_standard_output_from_the_command():
+    run = utrace("profile", "--json", "--", build("views/shop.c"))
+    assert run.counts["handle"] == 10
+    assert "served 10" in run.stderr
+
+
+def test_colour_is_for_terminals(recording):
+    assert "\x1b" not in utrace("-i", recording, "-R").stdout
+    assert "\x1b[" in utrace("-i", recording, "-R", "--color", "always").stdout
