@@ -164,12 +164,12 @@ class Parser {
 
 bool holds(Relation relation, std::partial_ordering order) {
   switch (relation) {
-    case Relation::equal: return order == 0;
-    case Relation::unequal: return order != 0;
-    case Relation::less: return order < 0;
-    case Relation::at_most: return order <= 0;
-    case Relation::greater: return order > 0;
-    case Relation::at_least: return order >= 0;
+    case Relation::equal: return std::is_eq(order);
+    case Relation::unequal: return std::is_neq(order);
+    case Relation::less: return std::is_lt(order);
+    case Relation::at_most: return std::is_lteq(order);
+    case Relation::greater: return std::is_gt(order);
+    case Relation::at_least: return std::is_gteq(order);
   }
   return false;
 }

@@ -68,7 +68,8 @@ class ValueCopier {
   }
 
   static std::uint8_t source_of(const ValuePiece& piece) {
-    return piece.base_at_entry ? CAPTURE_REMEMBERED : static_cast<std::uint8_t>(piece.base);
+    if (piece.base_at_entry) return CAPTURE_REMEMBERED;
+    return static_cast<std::uint8_t>(piece.base);
   }
 
   Part place(const ValueLayout& value, ProbeMoment moment) {

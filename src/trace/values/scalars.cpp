@@ -16,7 +16,7 @@ namespace {
 using TextBuffer = std::array<std::uint8_t, kLongestCopy>;
 constexpr std::string_view kCutMark = "...";
 
-Value number_value(std::string digits) { return {Value::Kind::number, digits, digits}; }
+Value number_value(const std::string& digits) { return {Value::Kind::number, digits, digits}; }
 
 Value word_value(const std::string& text) { return {Value::Kind::text, text, text}; }
 

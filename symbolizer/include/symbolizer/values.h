@@ -15,7 +15,9 @@ struct ErrnoPlace {
   std::optional<VirtualAddress> slot;  // holds the distance once the file is loaded
   std::int64_t distance = 0;           // where there is no slot
 
-  auto operator<=>(const ErrnoPlace&) const = default;
+  bool operator<(const ErrnoPlace& other) const {
+    return std::pair(slot, distance) < std::pair(other.slot, other.distance);
+  }
 };
 
 // Keeps what it learns of one file, which must outlive it.

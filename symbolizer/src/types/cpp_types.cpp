@@ -73,8 +73,12 @@ std::optional<ValueType> describe_cpp(TypeTable& table, Die type, Nesting nestin
     return text;
   }
   const std::string name = without_arguments(type.name());
-  if (name == "basic_string") {
-    return cpp_sequence(table, type, Kind::text, "_M_p", "_M_string_length", nesting);
+  if (type.name().starts_with(kStdStringName)) {
+    // clang may only declare the class that holds the pointer.
+    const auto start = find_field(type, "_M_dataplus");
+    const auto length = find_field(type, "_M_string_length");
+    if (!start || !length || length->offset != start->offset + 8) return std::nullopt;
+    return sequence(Kind::text, start->offset, length->offset);
   }
   if (name == "basic_string_view") {
     return cpp_sequence(table, type, Kind::text, "_M_str", "_M_len", nesting);

@@ -54,6 +54,7 @@ std::optional<std::uint64_t> Die::number(unsigned name, bool is_signed) const {
   if (!found) return std::nullopt;
   if (Dwarf_Sword value = 0; is_signed && dwarf_formsdata(&*found, &value) == 0) return value;
   if (Dwarf_Word value = 0; dwarf_formudata(&*found, &value) == 0) return value;
+  if (Dwarf_Addr value = 0; dwarf_formaddr(&*found, &value) == 0) return value;
   // A 128-bit constant is a block.
   Dwarf_Block block;
   if (dwarf_formblock(&*found, &block) != 0) return std::nullopt;
@@ -155,12 +156,12 @@ bool Die::is_aggregate() const {
 
 bool Die::is_signed() const {
   const Die integer = tag() == DW_TAG_enumeration_type && has(DW_AT_type) ? type() : *this;
-  const auto encoding = integer.number(DW_AT_encoding);
+  const auto encoding = integer.number(DW_AT_encoding).value_or(0);
   return encoding == DW_ATE_signed || encoding == DW_ATE_signed_char;
 }
 
 bool Die::is_float() const {
-  const auto encoding = number(DW_AT_encoding);
+  const auto encoding = number(DW_AT_encoding).value_or(0);
   return encoding == DW_ATE_float || encoding == DW_ATE_complex_float ||
          encoding == DW_ATE_decimal_float;
 }

@@ -91,17 +91,42 @@ bool Placement::takes_argument_in(ValueRegister one) {
   return false;
 }
 
+// rustc does not say so in DWARF, but only then does it keep every argument in memory.
+bool Placement::looks_unoptimised() {
+  const std::vector<Argument>& all = located_arguments();
+  return signature_.unit.syntax == Syntax::rust && !all.empty() &&
+         std::all_of(all.begin(), all.end(),
+                     [](const Argument& argument) {
+                       return argument.located.has_home ||
+                              (!argument.pieces.empty() && !argument.pieces.front().path.empty());
+                     }) &&
+         all.front().located.has_home;
+}
+
 bool Placement::delivers(RegisterSet registers) {
-  RegisterSet missing = registers - use().prepared;
-  if (signature_.unit.syntax == Syntax::rust) missing = missing - use().zeroed;
-  if (missing.empty()) return true;
   // GCC's callers keep values of their own in registers that the callee leaves alone.
-  if (!signature_.unit.from_llvm && !(missing - use().written).empty()) return false;
-  return (missing - callers_.results_read(function_.code.start)).empty();
+  if (!signature_.unit.from_llvm && !(registers - use().written).empty()) return false;
+  const Callers::Use callers = callers_.use_of_results(function_.code.start, registers);
+  if (callers.read == registers) return true;
+  // A function that is called through pointers keeps its convention.
+  const bool likely_intact = !signature_.known_to_be_changed &&
+                             (!signature_.may_be_changed || !callers.called || looks_unoptimised());
+  return likely_intact && (registers - callers.read - use().prepared).empty();
+}
+
+// The rules for a class are intricate, and compilers differ. Its buffer would shift the arguments.
+bool Placement::contradicts(const Passing& result) {
+  if (signature_.unit.syntax != Syntax::cpp || signature_.may_be_changed ||
+      !signature_.result.plain().is_aggregate()) {
+    return false;
+  }
+  const auto predicted =
+      sysv_arguments(types_of(signature_.parameters), result.returned_in_buffer());
+  return !predicted.empty() && !agrees(located_arguments().front().pieces, predicted.front());
 }
 
 Pieces Placement::result(const Passing& passing) {
-  if (!signature_.standard_convention) return {};
+  if (!signature_.standard_convention || contradicts(passing)) return {};
   if (passing.way == Passing::Way::registers) return result_in_registers(passing);
   return passing.returned_in_buffer() ? result_in_buffer(passing) : Pieces{};
 }

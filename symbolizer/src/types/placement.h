@@ -2,6 +2,7 @@
 
 // Weighs the ABI, DWARF's locations and the machine code to place one function's values.
 
+#include "callers.h"
 #include "locations.h"
 #include "signature.h"
 
@@ -25,6 +26,8 @@ class Placement {
   const std::vector<Argument>& located_arguments();
   const RegisterUse& use();
   bool takes_argument_in(ValueRegister one);
+  bool contradicts(const Passing& result);
+  bool looks_unoptimised();
   bool delivers(RegisterSet registers);
   Pieces result_in_registers(const Passing& passing);
   Pieces result_in_buffer(const Passing& passing);

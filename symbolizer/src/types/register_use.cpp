@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "operands.h"
-
 namespace utrace::symbolizer::types {
 namespace {
 
@@ -12,46 +10,6 @@ constexpr RegisterSet kEverything{~std::uint64_t{0}};
 constexpr RegisterSet kResultRegisters =
     RegisterSet::of(ValueRegister::ax) | RegisterSet::of(ValueRegister::dx);
 constexpr std::size_t kMostOperationsAnalysed = 50'000;
-constexpr int kMostCallsExamined = 16;
-constexpr int kMostOperationsAfterCall = 48;
-// Compilers place a local function among its callers, and a large file takes long to search.
-constexpr std::uint64_t kCallerReach = 1 << 20;
-constexpr std::uint8_t kCallOpcode = 0xe8;
-constexpr std::uint64_t kCallLength = 5;
-
-struct Effect {
-  RegisterSet reads;
-  RegisterSet overwrites;
-  RegisterSet writes;  // also those that it may leave alone
-};
-
-Effect effect_of(const Operation& operation) {
-  Effect effect;
-  if (operation.is(ZYDIS_CATEGORY_WIDENOP) || operation.is(ZYDIS_CATEGORY_NOP)) return effect;
-  const auto add = [](RegisterSet& set, std::optional<int> number) {
-    if (number) set |= RegisterSet::of(*number);
-  };
-  for (const ZydisDecodedOperand& operand : operation.operands()) {
-    if (operand.type == ZYDIS_OPERAND_TYPE_MEMORY) {
-      add(effect.reads, register_number(operand.mem.base));
-      add(effect.reads, register_number(operand.mem.index));
-      continue;
-    }
-    const auto number = register_number(operand);
-    if ((operand.actions & ZYDIS_OPERAND_ACTION_MASK_READ) != 0 && !operation.ignores_input()) {
-      add(effect.reads, number);
-    }
-    if ((operand.actions & ZYDIS_OPERAND_ACTION_WRITE) != 0) add(effect.overwrites, number);
-    if ((operand.actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) != 0) add(effect.writes, number);
-  }
-  // A push makes room on the stack with whatever rax holds.
-  if (operation.is(ZYDIS_CATEGORY_PUSH)) effect.reads = effect.reads - kResultRegisters;
-  if (const ZydisAccessedFlags* flags = operation.info.cpu_flags) {
-    if (flags->tested != 0) effect.reads |= kFlags;
-    if ((flags->modified | flags->set_0 | flags->set_1) != 0) effect.overwrites |= kFlags;
-  }
-  return effect;
-}
 
 // What can become of the values that registers hold at some point.
 struct Fate {
@@ -66,7 +24,6 @@ struct FlowNode {
   VirtualAddress address{};
   Effect effect;
   RegisterSet sole_output;  // the one register that it exists to compute, if any
-  bool zeroes = false;
   bool calls = false;
   bool returns = false;
   bool falls_through = true;
@@ -80,9 +37,13 @@ FlowNode node_of(const Operation& operation) {
   const auto first = register_number(operation.slots[0]);
   const bool has_side_effect = (operation.info.attributes & ZYDIS_ATTRIB_HAS_LOCK) != 0 ||
                                operation.slots[0].visibility != ZYDIS_OPERAND_VISIBILITY_EXPLICIT;
-  if (first && node.effect.writes == RegisterSet::of(*first) && !has_side_effect) {
+  // No result is an address in the function's own frame, but black_box leaves many.
+  const bool takes_stack_address = node.effect.reads.has(ValueRegister::sp) &&
+                                   (operation.mnemonic() == ZYDIS_MNEMONIC_LEA ||
+                                    operation.slots[1].type == ZYDIS_OPERAND_TYPE_REGISTER);
+  if (first && node.effect.writes == RegisterSet::of(*first) && !has_side_effect &&
+      !takes_stack_address) {
     node.sole_output = node.effect.writes;
-    node.zeroes = operation.ignores_input();
   }
   node.returns = operation.is(ZYDIS_CATEGORY_RET);
   node.jumps = operation.is(ZYDIS_CATEGORY_COND_BR) || operation.is(ZYDIS_CATEGORY_UNCOND_BR);
@@ -133,28 +94,35 @@ void solve_flow(std::vector<FlowNode>& nodes) {
   }
 }
 
-RegisterSet read_before_written(const Binary& binary, VirtualAddress address, RegisterSet intact,
-                                int& budget) {
-  RegisterSet read;
-  while (!intact.empty() && --budget >= 0) {
-    const auto operation = operation_at(binary, address);
-    if (!operation || operation->is(ZYDIS_CATEGORY_CALL)) break;
-    const FlowNode node = node_of(*operation);
-    read |= node.effect.reads & intact;
-    intact = intact - node.effect.writes - read;
-    // A jump may be a tail call, whose callee reads an argument and not this result.
-    if (node.target && binary.code_around(*node.target) == binary.code_around(address)) {
-      int branch_budget = node.falls_through ? budget / 2 : budget;
-      budget -= branch_budget;
-      read |= read_before_written(binary, *node.target, intact, branch_budget);
-    }
-    if (!node.falls_through) break;
-    address = operation->next();
-  }
-  return read;
-}
-
 }  // namespace
+
+Effect effect_of(const Operation& operation) {
+  Effect effect;
+  if (operation.is(ZYDIS_CATEGORY_WIDENOP) || operation.is(ZYDIS_CATEGORY_NOP)) return effect;
+  const auto add = [](RegisterSet& set, std::optional<int> number) {
+    if (number) set |= RegisterSet::of(*number);
+  };
+  for (const ZydisDecodedOperand& operand : operation.operands()) {
+    if (operand.type == ZYDIS_OPERAND_TYPE_MEMORY) {
+      add(effect.reads, register_number(operand.mem.base));
+      add(effect.reads, register_number(operand.mem.index));
+      continue;
+    }
+    const auto number = register_number(operand);
+    if ((operand.actions & ZYDIS_OPERAND_ACTION_MASK_READ) != 0 && !operation.ignores_input()) {
+      add(effect.reads, number);
+    }
+    if ((operand.actions & ZYDIS_OPERAND_ACTION_WRITE) != 0) add(effect.overwrites, number);
+    if ((operand.actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) != 0) add(effect.writes, number);
+  }
+  // A push makes room on the stack with whatever rax holds.
+  if (operation.is(ZYDIS_CATEGORY_PUSH)) effect.reads = effect.reads - kResultRegisters;
+  if (const ZydisAccessedFlags* flags = operation.info.cpu_flags) {
+    if (flags->tested != 0) effect.reads |= kFlags;
+    if ((flags->modified | flags->set_0 | flags->set_1) != 0) effect.overwrites |= kFlags;
+  }
+  return effect;
+}
 
 RegisterUse register_use(const Binary& binary, const Function& function) {
   std::vector<CodeRange> ranges = function.cold_parts;
@@ -183,48 +151,9 @@ RegisterUse register_use(const Binary& binary, const Function& function) {
     if (node.sole_output.empty()) continue;
     const Fate after = fate_after(nodes, index);
     if (!(node.effect.overwrites & kFlags & after.live).empty()) continue;
-    (node.zeroes ? use.zeroed : use.prepared) |= (node.sole_output & after.returned) - after.live;
+    use.prepared |= (node.sole_output & after.returned) - after.live;
   }
   return use;
-}
-
-void Callers::index_around(VirtualAddress function) {
-  const std::uint64_t own = raw(function) / kCallerReach * kCallerReach;
-  for (const std::uint64_t start : {own - kCallerReach, own, own + kCallerReach}) {
-    const CodeRange window{VirtualAddress{start}, kCallerReach};
-    if (std::find(indexed_.begin(), indexed_.end(), window) != indexed_.end()) continue;
-    indexed_.push_back(window);
-    const auto known = static_cast<std::ptrdiff_t>(calls_.size());
-    // Segments start anywhere, so a gap between them is crossed in small steps.
-    for (std::uint64_t done = 0; done < kCallerReach;) {
-      const Bytes code = binary_.bytes_at(window.start + done);
-      const std::uint64_t length = std::min<std::uint64_t>(code.size(), kCallerReach - done);
-      for (std::uint64_t at = 0; at < length; ++at) {
-        if (code[at] != kCallOpcode) continue;
-        const VirtualAddress site = window.start + (done + at);
-        if (const auto distance = read_at<std::int32_t>(code, at + 1)) {
-          calls_.push_back({site + kCallLength + *distance, site});
-        }
-      }
-      done += std::max<std::uint64_t>(length, 64);
-    }
-    std::sort(calls_.begin() + known, calls_.end());
-    std::inplace_merge(calls_.begin(), calls_.begin() + known, calls_.end());
-  }
-}
-
-RegisterSet Callers::results_read(VirtualAddress function) {
-  index_around(function);
-  RegisterSet read;
-  auto call = std::lower_bound(calls_.begin(), calls_.end(), Call{function, VirtualAddress{}});
-  for (int examined = 0;
-       examined < kMostCallsExamined && call != calls_.end() && call->target == function;
-       ++call, ++examined) {
-    if (!binary_.code_around(call->site)) continue;
-    int budget = kMostOperationsAfterCall;
-    read |= read_before_written(binary_, call->site + kCallLength, kResultRegisters, budget);
-  }
-  return read;
 }
 
 }  // namespace utrace::symbolizer::types

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/value_layout.h"
-#include "symbolizer/binary.h"
+#include "operands.h"
 
 namespace utrace::symbolizer::types {
 
@@ -39,32 +39,20 @@ struct RegisterUse {
   RegisterSet inputs;    // some instruction may read their values from entry, or a callee may
   RegisterSet consumed;  // an instruction of its own reads their values from entry
   RegisterSet written;   // by the function's own instructions
-  // Given a value that reaches a `ret` and has no other use. Compilers compute nothing in vain.
+  // Given a value that reaches a `ret` and has no other use that shows. That is no proof of a
+  // result: inline assembly and volatile reads leave such values too.
   RegisterSet prepared;
-  RegisterSet zeroed;  // likewise, but with 0, which hardening also does to registers
 };
 
 RegisterUse register_use(const Binary& binary, const Function& function);
 
-// Finds the direct calls of a file's functions, reading its code once.
-class Callers {
- public:
-  explicit Callers(const Binary& binary) : binary_(binary) {}
-
-  // The registers that some caller reads after its call and before it writes them.
-  RegisterSet results_read(VirtualAddress function);
-
- private:
-  struct Call {
-    VirtualAddress target;
-    VirtualAddress site;
-    auto operator<=>(const Call&) const = default;
-  };
-  void index_around(VirtualAddress function);
-
-  const Binary& binary_;
-  std::vector<CodeRange> indexed_;
-  std::vector<Call> calls_;
+// What one instruction does to the general registers and the flags.
+struct Effect {
+  RegisterSet reads;
+  RegisterSet overwrites;  // also in part
+  RegisterSet writes;      // also those that it may leave alone
 };
+
+Effect effect_of(const Operation& operation);
 
 }  // namespace utrace::symbolizer::types

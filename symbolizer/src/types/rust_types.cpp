@@ -29,8 +29,12 @@ bool is_rust_text(std::string_view referent) {
 std::optional<ValueType> wide_pointer(TypeTable& table, Die type, const std::vector<Field>& fields,
                                       Nesting nesting) {
   if (fields.size() != 2) return std::nullopt;
-  if (fields[1].name == "vtable" && fields[0].type.type().name().starts_with("dyn ")) {
-    return ValueType{Kind::opaque, without_arguments(fields[0].type.type().name())};
+  if (fields[0].name == "pointer" && fields[1].name == "vtable") {
+    // "(dyn Error + Send)" has parentheses for its several traits.
+    std::string_view target = fields[0].type.type().name();
+    if (target.starts_with('(')) target = target.substr(1, target.find_first_of("+)") - 1);
+    if (target.ends_with(' ')) target.remove_suffix(1);
+    return ValueType{Kind::opaque, without_arguments(target)};
   }
   const auto referent = referent_name(type.name());
   if (!referent || fields[0].name != "data_ptr") return std::nullopt;

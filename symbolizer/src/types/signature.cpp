@@ -92,7 +92,8 @@ Signature signature_of(const Function& function, Die die, const UnitFacts& unit)
   collect_parameters(die, signature);
   const std::uint64_t convention = die.number(DW_AT_calling_convention).value_or(DW_CC_normal);
   signature.standard_convention = convention <= DW_CC_nocall;
-  signature.may_be_changed = function.is_clone || convention == DW_CC_nocall ||
+  signature.known_to_be_changed = function.is_clone || convention == DW_CC_nocall;
+  signature.may_be_changed = signature.known_to_be_changed ||
                              (unit.from_llvm && llvm_may_have_changed(function, die, unit));
   return signature;
 }

@@ -3,7 +3,7 @@
 // What DWARF says of one function, and how far it can be believed.
 
 #include "abi.h"
-#include "register_use.h"
+#include "symbolizer/function.h"
 #include "type_table.h"
 
 namespace utrace::symbolizer::types {
@@ -28,6 +28,7 @@ struct Signature {
   Die result;                // as declared; empty for void
   // An optimiser may have dropped or replaced arguments and results.
   bool may_be_changed = false;
+  bool known_to_be_changed = false;
   bool standard_convention = true;
 };
 

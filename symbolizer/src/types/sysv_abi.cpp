@@ -100,6 +100,10 @@ class Eightbytes {
     const auto size = type.size();
     if (!size || depth > kDeepestType || --budget_ < 0) return leave_registers(Way::unknown);
     if (*size == 0) return;
+    // For clang, a part that could not be passed in registers keeps the whole out of them.
+    if (type.number(DW_AT_calling_convention) == DW_CC_pass_by_reference) {
+      return leave_registers(Way::stack);
+    }
     if (type.is_aggregate()) return add_fields(type, offset, depth);
     if (type.tag() == DW_TAG_array_type && !type.flag(DW_AT_GNU_vector)) {
       const std::uint64_t stride = std::max<std::uint64_t>(1, type.type().size().value_or(1));

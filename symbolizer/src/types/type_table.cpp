@@ -37,7 +37,8 @@ TypeIndex TypeTable::add(Die declared, Nesting nesting) {
   if (overgrown()) return 0;
   const Die type = declared.plain();
   const bool is_leaf = type.tag() == DW_TAG_base_type || type.tag() == DW_TAG_enumeration_type;
-  const std::pair key(is_leaf ? type.id() : declared.id(), is_leaf ? Nesting{} : nesting);
+  const auto key = is_leaf ? std::tuple(type.id(), 0, 0)
+                           : std::tuple(declared.id(), nesting.levels, nesting.pointers);
   if (const auto found = known_.find(key); found != known_.end()) return found->second;
   ValueType described = describe(declared, nesting);
   if (described.size == 0) described.size = clamped_size(type);
@@ -67,7 +68,7 @@ ValueType TypeTable::base_type(Die type) const {
   const std::uint32_t size = clamped_size(type);
   if (size == 0) return {Kind::tuple};
   if (size > 16) return {};
-  const auto encoding = type.number(DW_AT_encoding);
+  const auto encoding = type.number(DW_AT_encoding).value_or(0);
   if (encoding == DW_ATE_boolean) return {Kind::boolean};
   if (encoding == DW_ATE_float) return {Kind::floating, std::string(type.name())};
   if (encoding == DW_ATE_UTF || is_plain_char(type)) return {Kind::character};

@@ -4,6 +4,7 @@
 
 #include <map>
 #include <string>
+#include <tuple>
 
 #include "base/value_layout.h"
 #include "die.h"
@@ -23,7 +24,6 @@ struct Nesting {
 
   Nesting inside() const { return {levels + 1, pointers}; }
   Nesting behind_pointer() const { return {levels + 1, pointers + 1}; }
-  auto operator<=>(const Nesting&) const = default;
 };
 
 class TypeTable {
@@ -50,7 +50,7 @@ class TypeTable {
   Syntax syntax_;
   int most_levels_;
   std::vector<ValueType> types_;
-  std::map<std::pair<const void*, Nesting>, TypeIndex> known_;
+  std::map<std::tuple<const void*, int, int>, TypeIndex> known_;  // by type and nesting
 };
 
 // A pointer and its length or end, at these offsets. `item` is for slices and ranges.

@@ -1,3 +1,4 @@
+#include <errno.h>
 #include <fcntl.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -48,6 +49,7 @@ int main(void) {
   sum += open("/no/such/file", O_RDONLY) + close(-1) + close(open("/", O_RDONLY));
   sum += fopen("/", "w") != NULL;
   sum += strtol("-1", NULL, 10);
-  unused_result(seed);
+  sum += errno;
+  unused_result(-seed);
   return 0;
 }
