@@ -46,7 +46,7 @@ class SlowestFilter : public CallStage {
           "--slowest left out the fastest {} of large trees; -D, -t or -g makes them smaller",
           counted(left_out, "call"))});
     }
-    if (slowest_.size() < count_) {
+    if (!slowest_.empty() && slowest_.size() < count_) {
       next().on_event(trace::Note{fmt::format(
           "--slowest found only {}; to rank the calls of an inner function, add -G NAME",
           counted(slowest_.size(), "outermost call"))});

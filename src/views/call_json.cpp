@@ -42,7 +42,7 @@ void CallJson::write_entry(JsonWriter& json, const analysis::Call& call) {
   json.key("id").number(call.id).key("parent_id");
   call.parent_id == 0 ? json.null() : json.number(call.parent_id);
   json.key("pid").number(call.thread.pid).key("tid").number(call.thread.tid);
-  if (call.goroutine != 0) json.key("goroutine").hex(call.goroutine);
+  if (call.goroutine != 0) json.key("goroutine").number(call.goroutine);
   json.key("function_id").number(call.function).key("name").raw(names_.json(call.function));
   json.key("depth").number(call.depth).key("start_ns").number(call.start_ns);
   write_call_site(json, catalog, call);

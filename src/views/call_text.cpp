@@ -104,7 +104,7 @@ void CallText::add_margin(const analysis::Call& call, std::uint64_t time_ns, boo
     line_ += fmt::format("{:15} ", printable(catalog_.thread_name(call.thread.tid)));
   }
   if (columns_.depth) line_ += fmt::format("{:5} ", call.depth);
-  if (call.goroutine != 0) line_ += fmt::format("goroutine {:#x} ", call.goroutine);
+  if (call.goroutine != 0) line_ += fmt::format("{:14} ", goroutine_label(call.goroutine));
   line_ += '|';
   line_.append(1 + indentation(call.depth), ' ');
 }

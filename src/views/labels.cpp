@@ -66,6 +66,12 @@ std::string call_site_text(const trace::Catalog& catalog, const analysis::Call& 
   return text;
 }
 
+std::string goroutine_label(std::uint64_t goroutine) {
+  const bool is_address = goroutine > UINT32_MAX;  // Go's heap lies higher
+  return is_address ? fmt::format("goroutine {:#x}", goroutine)
+                    : fmt::format("goroutine {}", goroutine);
+}
+
 std::string_view end_name(analysis::CallEnd end) {
   switch (end) {
     case analysis::CallEnd::returned: return "return";

@@ -44,6 +44,9 @@ std::string source_suffix(const Context& context, trace::FunctionId id);
 // "main+0x2f (shop.c:41)", or the bare address where the source did not describe it.
 std::string call_site_text(const trace::Catalog& catalog, const analysis::Call& call);
 
+// "goroutine 17", or its address where the program does not tell its id.
+std::string goroutine_label(std::uint64_t goroutine);
+
 // In columns. It has a limit, or the output would grow with the square of the depth.
 inline std::size_t indentation(std::uint32_t depth) { return 2 * std::min(depth, 1024U); }
 

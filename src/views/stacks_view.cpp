@@ -85,7 +85,7 @@ class StacksView : public analysis::CallSink {
     for (const auto& [key, stack] : stacks_) {
       const analysis::Call& innermost = stack.calls.back();
       if (innermost.goroutine != 0) {
-        context_.output.print("\n# goroutine {:#x}\n", innermost.goroutine);
+        context_.output.print("\n# {}\n", goroutine_label(innermost.goroutine));
       } else {
         context_.output.print("\n# thread {}{}{}\n", innermost.thread.tid,
                               stack.thread_name.empty() ? "" : " ", printable(stack.thread_name));
@@ -101,7 +101,7 @@ class StacksView : public analysis::CallSink {
       const analysis::Call& innermost = stack.calls.back();
       json.begin_line("stack").key("pid").number(innermost.thread.pid);
       json.key("tid").number(innermost.thread.tid).key("thread_name").string(stack.thread_name);
-      if (innermost.goroutine != 0) json.key("goroutine").hex(innermost.goroutine);
+      if (innermost.goroutine != 0) json.key("goroutine").number(innermost.goroutine);
       json.key("time_ns").number(innermost.end_ns).key("calls").begin_array();
       for (const analysis::Call& call : stack.calls) {
         fields.write_entry(json.begin_object(), call);

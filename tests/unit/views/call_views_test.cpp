@@ -70,9 +70,9 @@ TEST(TraceView, AddsColumnsAndGroupsByThread) {
 TEST(TraceView, LabelsGoroutinesAndPolls) {
   Script script;
   script.define({.name = "step", .kind = trace::FunctionKind::poll})
-      .on_thread(1, 0xc000)
+      .on_thread(1, 17)
       .call("step", 1);
-  EXPECT_THAT(trace_of(script), HasSubstr("goroutine 0xc000 | step() = 0; /* poll */"));
+  EXPECT_THAT(trace_of(script), HasSubstr("goroutine 17   | step() = 0; /* poll */"));
 }
 
 TEST(TraceView, JsonHasNoDurationOrResultForAnOpenCall) {
