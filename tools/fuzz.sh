@@ -37,7 +37,13 @@ seed() {
       gcc -O2 -g -Wl,-z,noseparate-code "$programs/optimised.c" -o "$2/gcc"
       clang -O2 -gdwarf-4 -Wl,-z,noseparate-code "$programs/ledger.c" -o "$2/clang"
       ;;
-    recording) cp tests/samples/*.utrace "$2" ;;
+    recording)
+      local sample=tests/samples/version-1.utrace
+      cp "$sample" "$2"
+      # Its first block unpacked too, which the target reads with no checksum.
+      dd if="$sample" iflag=skip_bytes,count_bytes status=none skip=16 \
+        count=$(($(od -An -tu4 -j12 -N4 "$sample"))) | zstd -dc >"$2/block"
+      ;;
   esac
 }
 

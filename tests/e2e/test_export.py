@@ -98,7 +98,8 @@ def test_a_timeline_has_values_and_named_threads(orders, tmp_path, name, read):
 @pytest.mark.parametrize("name, read", TIMELINES)
 def test_a_timeline_shows_what_it_lacks(troubled, tmp_path, name, read):
     timeline = read(export(troubled, tmp_path / name))
-    assert sorted((track, name, notes.get("end")) for track, name, *_, notes in timeline.slices) == [
+    ends = [(track, name, notes.get("end")) for track, name, *_, notes in timeline.slices]
+    assert sorted(ends) == [
         ("", "outer", "lost"),
         ("first", "inner", "unwound"),
         ("first", "outer", "open"),
@@ -156,7 +157,8 @@ def test_the_flame_graph_zooms_searches_and_explains(tmp_path):
             f"{SCRIPT}\n1 call\ntotal 250.000 us (25.0%)\nself  249.500 us (24.9%)"
         )
         page.click(frame(SCRIPT))
-        assert page.evaluate(widths) == {"all": "100%", "main": "100%", SCRIPT: "100%", "tiny": "0.2%"}
+        zoomed = {"all": "100%", "main": "100%", SCRIPT: "100%", "tiny": "0.2%"}
+        assert page.evaluate(widths) == zoomed
         page.click("reset")
         assert page.evaluate(widths) == whole
         page.click("document.querySelector('#search')")

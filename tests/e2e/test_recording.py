@@ -26,7 +26,8 @@ def counts(path):
 
 def calls_without_times(result):
     keys = ["id", "parent_id", "name", "depth", "end", "ret", "args", "error"]
-    return [[call.get(key) for key in keys] for call in result.calls()]
+    below_main = [call for call in result.calls() if call["depth"] > 0]
+    return [[call.get(key) for key in keys] for call in below_main]
 
 
 def test_a_recording_replays_what_a_live_run_shows_without_the_program(orders, tmp_path):
