@@ -148,7 +148,7 @@ class Tracer:
 
 
 @contextlib.contextmanager
-def tracing(*arguments, read_output=True, prefix=(), **options):
+def tracing(*arguments, read_output=True, prefix=(), program=UTRACE, **options):
     """Starts utrace and waits until its probes are live."""
-    with started(*prefix, UTRACE, *arguments, stderr=subprocess.PIPE, **options) as process:
+    with started(*prefix, program, *arguments, stderr=subprocess.PIPE, **options) as process:
         yield Tracer(process, read_output)

@@ -107,6 +107,7 @@ Result<ProbeCosts> measure_probe_costs(BpfPrograms& programs, LinkCloser& closer
   const std::uint32_t both_ns = may_return ? UTRACE_TRY(probe(utrace_returning_sample, true)) : 0;
   costs.return_ns = std::max(both_ns, costs.emulated_ns * 3 / 2) - costs.emulated_ns;
   for (Fd& link : links) closer.close(std::move(link));
+  live(programs.shared().losses) = 0;  // a small ring overflows with these records
   if (live(programs.shared().hits[kCalibrationSite]) == 0) {
     return fail("the kernel takes probes but does not fire them (see utrace doctor)");
   }

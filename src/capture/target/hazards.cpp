@@ -1,0 +1,37 @@
+#include "capture/target/hazards.h"
+
+#include <algorithm>
+#include <csignal>
+
+namespace utrace::capture {
+
+std::optional<std::string> uretprobe_hazard(const ProcessStatus& status) {
+  for (const int signal : {SIGPROF, SIGVTALRM, SIGALRM}) {
+    if (status.catches(signal)) return fmt::format("it catches SIG{}", sigabbrev_np(signal));
+  }
+  return std::nullopt;
+}
+
+std::optional<std::string> uretprobe_hazard(const symbolizer::Binary& program) {
+  if (program.go_runtime()) return "it is a Go program";
+  for (const std::string_view timer : {"setitimer", "timer_create", "alarm", "ualarm"}) {
+    if (program.uses_symbol(timer)) return fmt::format("it uses {}", timer);
+  }
+  // Rust's runtime has a signal stack too, but only to report a stack overflow and abort.
+  if (program.uses_symbol("sigaltstack") && !program.uses_symbol("rust_eh_personality")) {
+    return "it uses sigaltstack";
+  }
+  return std::nullopt;
+}
+
+bool matches_file(const Process& process, std::uint64_t address, Bytes expected) {
+  constexpr std::uint8_t kBreakpoint = 0xcc;
+  ByteBuffer found(expected.size());
+  // What cannot be read gives no evidence either way.
+  return !process.read_memory(address, found) ||
+         std::ranges::equal(found, expected, [](auto in_memory, auto in_file) {
+           return in_memory == in_file || in_memory == kBreakpoint;
+         });
+}
+
+}  // namespace utrace::capture
