@@ -42,10 +42,10 @@ def troubled(tmp_path_factory):
     made.enter(320, 1, 1 << 30, 1)
     made.enter(150, 2, 5000, 0)
     made.add("gap", 400, 0, (1, 2), 7)
-    made.enter(410, 3, 700, 0, goroutine=0xC000)
-    made.enter(420, 3, 700, 1, goroutine=0xD000)
-    made.leave(430, 4, 700, goroutine=0xC000)
-    made.leave(440, 3, 700, goroutine=0xD000)
+    made.enter(410, 3, 700, 0, goroutine=1)
+    made.enter(420, 3, 700, 1, goroutine=2)
+    made.leave(430, 4, 700, goroutine=1)
+    made.leave(440, 3, 700, goroutine=2)
     made.add("coverage", 450, 1, [2])
     made.add("coverage", 480, 0, [2])
     made.leave(500, 1, 1 << 30)
@@ -104,8 +104,8 @@ def test_a_timeline_shows_what_it_lacks(troubled, tmp_path, name, read):
         ("first", "inner", "unwound"),
         ("first", "outer", "open"),
         ("first, stack 2", "inner", None),
-        ("goroutine 0xc000", "outer", None),
-        ("goroutine 0xd000", "inner", None),
+        ("goroutine 1", "outer", None),
+        ("goroutine 2", "inner", None),
         ("sampled: probes paused", "paused: hot", None),
     ]
     assert timeline.marks == [("", "lost 7 events")]

@@ -2,6 +2,8 @@
 
 #include <fmt/compile.h>
 
+#include <algorithm>
+
 #include "views/export/formats.h"
 #include "views/export/timeline.h"
 #include "views/labels.h"
@@ -36,9 +38,9 @@ class ChromeFormat final : public TimelineFormat {
     std::string_view before = ",\"args\":{";
     for (const auto& [name, value] : slice.annotations) {
       put(std::exchange(before, ","));
-      put(json_string(name));
+      put_string(name);
       put(":");
-      put(value.kind == trace::Value::Kind::text ? json_string(value.json) : value.json);
+      value.kind == trace::Value::Kind::text ? put_string(value.json) : put(value.json);
     }
     end_event(slice.annotations.empty() ? "}" : "}}");
   }
@@ -87,6 +89,14 @@ class ChromeFormat final : public TimelineFormat {
   }
 
   void put(std::string_view text) { line_.append(text); }
+
+  void put_string(std::string_view text) {
+    const auto is_plain = [](char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; };
+    if (!std::ranges::all_of(text, is_plain)) return put(json_string(text));
+    put("\"");
+    put(text);
+    put("\"");
+  }
 
   void end_event(std::string_view rest) {
     put(rest);

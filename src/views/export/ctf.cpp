@@ -155,8 +155,9 @@ class CtfExport final : public analysis::CallSink {
   // Viewers keep one call stack for each vtid, so a goroutine has one of its own, above Linux's.
   static trace::ThreadId thread_of(const analysis::Call& call) {
     if (call.goroutine == 0) return call.thread;
-    return {call.thread.pid,
-            static_cast<std::uint32_t>(1 << 30 | (call.goroutine >> 5) % (1 << 30))};
+    // An address, which stands in for an unknown number, is folded into the same range.
+    constexpr std::uint32_t kFirst = 1 << 30;
+    return {call.thread.pid, kFirst + static_cast<std::uint32_t>(call.goroutine % (kFirst - 1))};
   }
 
   // Viewers know a function by its address alone, which must then differ between modules.

@@ -1,11 +1,14 @@
 #include "views/export/timeline_tracks.h"
 
+#include "views/labels.h"
+
 namespace utrace::views {
 
 TimelineTracks::Lane& TimelineTracks::lane_of(const analysis::Call& call) {
   const auto [found, is_new] = leases_.try_emplace(call.stack);
   Lease& lease = found->second;
   if (is_new) {
+    if (goroutines_.size() >= most_goroutines_) forget_idle_goroutines();
     lease.owner = &owner_of(call.thread, call.goroutine);
     lease.lane = take_lane(*lease.owner, call.start_ns);
   }
@@ -33,17 +36,21 @@ void TimelineTracks::rename(const trace::ThreadName& named) {
     track.name = named.name;
     format_.describe(track);
   };
-  const auto owner = owners_.find({named.thread.pid, named.thread.tid});
-  if (owner != owners_.end()) set_name(owner->second.lanes.front().track);
+  const auto owner = threads_.find({named.thread.pid, named.thread.tid});
+  if (owner != threads_.end()) set_name(owner->second.lanes.front().track);
   const auto process = processes_.find(named.thread.tid);
   if (process != processes_.end()) set_name(process->second);
 }
 
 void TimelineTracks::forget(trace::ThreadId thread) {
-  const auto found = owners_.find({thread.pid, thread.tid});
-  if (found != owners_.end() && found->second.free.size() == found->second.lanes.size()) {
-    owners_.erase(found);
-  }
+  const auto found = threads_.find({thread.pid, thread.tid});
+  if (found != threads_.end() && found->second.idle()) threads_.erase(found);
+}
+
+// No event tells of a goroutine's end. One that calls again gets a second track of the same name.
+void TimelineTracks::forget_idle_goroutines() {
+  std::erase_if(goroutines_, [](const auto& entry) { return entry.second.idle(); });
+  most_goroutines_ = std::max(kLeastGoroutinesKept, 2 * goroutines_.size());
 }
 
 std::uint64_t TimelineTracks::process_track(std::uint32_t pid) {
@@ -57,14 +64,15 @@ std::uint64_t TimelineTracks::process_track(std::uint32_t pid) {
 }
 
 TimelineTracks::Owner& TimelineTracks::owner_of(trace::ThreadId thread, std::uint64_t goroutine) {
-  Owner& owner = owners_[{thread.pid, goroutine != 0 ? goroutine : thread.tid}];
+  Owner& owner =
+      goroutine != 0 ? goroutines_[{thread.pid, goroutine}] : threads_[{thread.pid, thread.tid}];
   if (!owner.lanes.empty()) return owner;
   const std::uint64_t process = process_track(thread.pid);
-  owner.lanes.push_back({goroutine != 0
-                             ? add_track(Track::Kind::lane, process, {thread.pid, 0},
-                                         fmt::format("goroutine {:#x}", goroutine))
-                             : add_track(Track::Kind::thread, process, thread,
-                                         std::string(catalog_.thread_name(thread.tid)))});
+  owner.lanes.push_back(
+      {goroutine != 0
+           ? add_track(Track::Kind::lane, process, {thread.pid, 0}, goroutine_label(goroutine))
+           : add_track(Track::Kind::thread, process, thread,
+                       std::string(catalog_.thread_name(thread.tid)))});
   owner.free.insert(0);
   return owner;
 }

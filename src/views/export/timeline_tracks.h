@@ -36,12 +36,18 @@ class TimelineTracks {
   struct Owner {
     std::deque<Lane> lanes;
     std::set<std::size_t> free;
+
+    bool idle() const { return free.size() == lanes.size(); }
   };
+  using Owners = std::map<std::pair<std::uint32_t, std::uint64_t>, Owner>;  // by pid and own id
   struct Lease {
     Owner* owner;
     std::size_t lane;
   };
 
+  static constexpr std::size_t kLeastGoroutinesKept = 8192;
+
+  void forget_idle_goroutines();
   std::uint64_t process_track(std::uint32_t pid);
   Owner& owner_of(trace::ThreadId thread, std::uint64_t goroutine);
   std::size_t take_lane(Owner& owner, std::uint64_t start_ns);
@@ -50,8 +56,10 @@ class TimelineTracks {
   TimelineFormat& format_;
   std::uint64_t last_id_ = 0;
   std::unordered_map<std::uint32_t, Track> processes_;
-  std::map<std::pair<std::uint32_t, std::uint64_t>, Owner> owners_;  // by pid, and tid or goroutine
-  std::unordered_map<std::uint64_t, Lease> leases_;                  // by stack
+  Owners threads_;
+  Owners goroutines_;
+  std::size_t most_goroutines_ = kLeastGoroutinesKept;
+  std::unordered_map<std::uint64_t, Lease> leases_;  // by stack
 };
 
 }  // namespace utrace::views
