@@ -10,7 +10,7 @@
 namespace utrace::trace {
 namespace {
 
-constexpr int kMostPartsPrinted = 200;
+constexpr int kMostPartsPrinted = 64;
 
 class ObjectPrinter {
  public:

@@ -75,7 +75,9 @@ Value counted_text(const Object& object) {
 Value terminated_text(std::string_view copied, bool whole) {
   if (copied.empty()) return unknown_value();
   const std::size_t end = copied.find('\0');
-  return quoted_value(copied.substr(0, end), '"', end == std::string_view::npos && !whole);
+  if (end != std::string_view::npos || whole) return quoted_value(copied.substr(0, end), '"');
+  // The text may end just here: without its last byte it is surely cut.
+  return quoted_value(copied.substr(0, copied.size() - 1), '"', true);
 }
 
 Value c_string_value(const Object& object, ValueLayouts::Syntax syntax) {

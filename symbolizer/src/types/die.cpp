@@ -8,19 +8,7 @@
 namespace utrace::symbolizer::types {
 namespace {
 
-constexpr int kMostFieldsSearched = 256;
-
-std::optional<Field> search_field(Die aggregate, std::string_view name, int& budget) {
-  for (const Field& field : fields_of(aggregate)) {
-    if (field.name == name) return field;
-    if (--budget < 0) break;
-    if (auto inner = search_field(field.type, name, budget)) {
-      inner->offset += field.offset;
-      return inner;
-    }
-  }
-  return std::nullopt;
-}
+constexpr std::size_t kMostFieldsSearched = 256;
 
 // Before DWARF 4 an offset is an expression that adds it.
 std::uint64_t member_offset(Die member) {
@@ -200,8 +188,15 @@ std::vector<Field> fields_of(Die aggregate) {
 }
 
 std::optional<Field> find_field(Die aggregate, std::string_view name) {
-  int budget = kMostFieldsSearched;
-  return search_field(aggregate, name, budget);
+  std::vector<Field> reached{{.type = aggregate}};
+  for (std::size_t next = 0; next < std::min(reached.size(), kMostFieldsSearched); ++next) {
+    for (Field field : fields_of(reached[next].type)) {
+      field.offset += reached[next].offset;
+      if (field.name == name) return field;
+      reached.push_back(field);
+    }
+  }
+  return std::nullopt;
 }
 
 std::vector<std::uint64_t> dimensions_of(Die array) {

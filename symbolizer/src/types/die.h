@@ -66,7 +66,7 @@ struct Field {
 Field field_of(Die member);
 // Data members and bases, in order of declaration, less virtual bases.
 std::vector<Field> fields_of(Die aggregate);
-// The first field of that name within `aggregate` or the aggregates in it, with its offset from
+// The outermost field of that name within `aggregate` or the aggregates in it, with its offset from
 // the start of `aggregate`.
 std::optional<Field> find_field(Die aggregate, std::string_view name);
 

@@ -54,12 +54,15 @@ std::optional<std::uint64_t> literal_of(const Dwarf_Op& operation) {
 
 // Whether these operations only cut a value to its own width, as compilers write for a bool.
 bool only_narrows(Expression rest, std::size_t size) {
-  while (!rest.empty() && (rest[0].atom == DW_OP_convert || rest[0].atom == DW_OP_GNU_convert)) {
-    if (size != 1) return false;
-    rest = rest.subspan(1);
+  while (size == 1 && !rest.empty()) {
+    const bool converts = rest[0].atom == DW_OP_convert || rest[0].atom == DW_OP_GNU_convert;
+    const std::uint64_t mask = literal_of(rest[0]).value_or(0);
+    const bool masks =
+        rest.size() >= 2 && rest[1].atom == DW_OP_and && (mask == 1 || (mask & 0xff) == 0xff);
+    if (!converts && !masks) break;
+    rest = rest.subspan(converts ? 1 : 2);
   }
-  if (rest.size() != 2 || rest[1].atom != DW_OP_and) return rest.empty();
-  return size == 1 && (literal_of(rest[0]) == 1 || literal_of(rest[0]) == 0xff);
+  return rest.empty();
 }
 
 struct Evaluation {

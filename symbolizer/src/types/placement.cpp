@@ -158,9 +158,12 @@ Pieces Placement::result_in_buffer(const Passing& passing) {
     if (unit.returns_wide_pairs && passing.size <= 32 && alignment_of(signature_.result) == 16)
       return {};
     if (takes_argument_in(ValueRegister::di) || !use().inputs.has(ValueRegister::di)) return {};
-  } else if (signature_.may_be_changed && !unit.from_llvm &&
-             !delivers(RegisterSet::of(ValueRegister::ax))) {
-    return {};
+  } else if (signature_.may_be_changed && !unit.from_llvm && passing.way == Passing::Way::stack) {
+    // GCC can drop the buffer of a trivial type, and then the arguments move up.
+    if (takes_argument_in(ValueRegister::di) || !use().consumed.has(ValueRegister::di) ||
+        !use().prepared.has(ValueRegister::ax)) {
+      return {};
+    }
   }
   // LLVM does not return the buffer's address from a function whose callers it all knows.
   const bool returns_address = !unit.from_llvm || !function_.is_local;

@@ -104,15 +104,23 @@ std::optional<ValueType> io_error(TypeTable& table, Die type, Nesting nesting) {
   return described;
 }
 
-std::optional<ValueType> non_zero(Die type) {
+bool is_rust_wrapper(std::string_view name) {
+  return name.starts_with("NonZero") || name.starts_with("Atomic") || name == "UnsafeCell" ||
+         name == "NonNull";
+}
+
+// One that shows as the value within it.
+std::optional<ValueType> unwrapped(TypeTable& table, Die type, Nesting nesting) {
+  if (type.name() == "AtomicBool" && type.size() == 1) return ValueType{Kind::boolean};
   Die inner = type;
-  for (int depth = 0; depth < 3 && inner.is_aggregate(); ++depth) {
+  for (int depth = 0; is_rust_wrapper(without_arguments(inner.name())); ++depth) {
     const auto fields = fields_of(inner);
-    inner = fields.size() == 1 ? fields.front().type : Die();
+    if (fields.size() != 1 || fields.front().offset != 0 || depth == kDeepestType)
+      return std::nullopt;
+    inner = fields.front().type;
   }
-  if (inner.tag() != DW_TAG_base_type || inner.is_float()) return std::nullopt;
-  if (const auto size = type.size(); !size || size == 0 || size > 16) return std::nullopt;
-  return ValueType{inner.is_signed() ? Kind::signed_integer : Kind::unsigned_integer};
+  ValueType described = table.describe(inner, nesting.inside());
+  return inner.size() == type.size() ? std::optional(std::move(described)) : std::nullopt;
 }
 
 ValueType rust_struct(TypeTable& table, Die type, Nesting nesting) {
@@ -162,7 +170,7 @@ std::optional<ValueType> describe_rust(TypeTable& table, Die type, Nesting nesti
   if (name == "Error" && fields.size() == 1 && fields.front().name == "repr") {
     special = io_error(table, fields.front().type, nesting);
   }
-  if (name.starts_with("NonZero")) special = non_zero(type);
+  if (is_rust_wrapper(name)) special = unwrapped(table, type, nesting);
   return special ? *special : rust_struct(table, type, nesting);
 }
 

@@ -32,6 +32,7 @@ class TypeTable {
 
   TypeIndex add(Die declared, Nesting nesting);
   TypeIndex add(ValueType type);
+  ValueType describe(Die declared, Nesting nesting);
   ValueMember member(const Field& field, Nesting nesting);
   // Only an address where it leads too far, or to a type that is not described.
   ValueType reference(Die target, Nesting nesting, std::int32_t displacement = 0);
@@ -41,7 +42,6 @@ class TypeTable {
   std::vector<ValueType> take() { return std::move(types_); }
 
  private:
-  ValueType describe(Die declared, Nesting nesting);
   ValueType base_type(Die type) const;
   ValueType enumeration(Die type);
   ValueType pointer(Die type, Nesting nesting);

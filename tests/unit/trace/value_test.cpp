@@ -119,7 +119,7 @@ TEST(Value, CStringThatFillsItsRoomIsCut) {
         .text;
   };
   EXPECT_EQ(shown({"abcdef\0", 7}), "\"abcdef\"");
-  EXPECT_EQ(shown({"abcdefg\0", 8}), "\"abcdefg\"...");
+  EXPECT_EQ(shown({"abcdefg\0", 8}), "\"abcdef\"...");
   EXPECT_EQ(decode_result(function, Exited(0)).text, "NULL");
 }
 
