@@ -17,13 +17,17 @@ const SymbolTable& Binary::Parts::symbols() {
   if (symbols_) return *symbols_;
   std::vector<Symbol> all;
   read_symtab(file, file, all);
+  const std::size_t globals = std::ranges::count(all, false, &Symbol::is_local);
   // Every compiler adds some local functions, so a table without any was stripped, if in part.
   const auto has_locals = [&] { return std::ranges::any_of(all, &Symbol::is_local); };
   if (!has_locals() && debug_files.separate()) read_symtab(*debug_files.separate(), file, all);
   if (!has_locals() && debug_files.embedded()) read_symtab(*debug_files.embedded(), file, all);
   if (!has_locals() && !go && debug_info()) debug_info()->add_function_symbols(all);
   is_stripped_ = all.empty() && !(go && go->lines);
+  const std::size_t listed = all.size();
   read_dynsym(file, all);
+  // A whole symbol table repeats the exports, all but their versions, and merging them is slow.
+  if (globals >= all.size() - listed && !file.dynamic_value(DT_VERDEF)) all.resize(listed);
   if (go) add_go_symbols(*go, file, all);
   return symbols_.emplace(std::move(all));
 }

@@ -1,6 +1,7 @@
 #include "symbol_table.h"
 
 #include <algorithm>
+#include <bitset>
 #include <tuple>
 
 #include "names/name.h"
@@ -55,7 +56,14 @@ SymbolTable::SymbolTable(std::vector<Symbol> symbols) : functions_(std::move(sym
 void SymbolTable::find_cold_part_owners() {
   std::unordered_map<std::string_view, std::vector<const Symbol*>> namesakes;
   for (const Symbol& part : cold_parts_) namesakes[cold_part_owner(part.name)];
+  // Hashing every long name would be a tenth of the time that a search takes.
+  const auto sketch = [](std::string_view name) {
+    return (name.size() * 251 + name[name.size() / 2] * 31 + name[name.size() * 3 / 4]) & 0xffff;
+  };
+  std::bitset<0x10000> sketches;
+  for (const auto& [name, functions] : namesakes) sketches.set(sketch(name));
   for (const Symbol& function : functions_) {
+    if (!sketches[sketch(function.name)]) continue;
     const auto found = namesakes.find(function.name);
     if (found != namesakes.end()) found->second.push_back(&function);
   }

@@ -65,8 +65,8 @@ def one_function_in_a_debug_build(units: int, rounds: int) -> list[Row]:
     memory = measure(*command).peak_mb
     label = f"one function in a {program.stat().st_size >> 20} MB debug build"
     return [
-        Row(f"Tracing {label}, start to end", f"{seconds:.2f} s", target="under 1 s", met=seconds < 1),
-        Row(f"Peak memory for {label}", f"{memory:.0f} MB", target="under 200 MB", met=memory < 200),
+        Row(f"Tracing {label}", f"{seconds:.2f} s", target="under 1 s", met=seconds < 1),
+        Row("Peak memory for that", f"{memory:.0f} MB", target="under 200 MB", met=memory < 200),
     ]
 
 

@@ -67,7 +67,12 @@ std::string NoMatchAdvisor::for_pattern(const std::string& pattern) const {
   const std::string cause =
       fmt::format("no function in {} matches '{}'", searched_names(), pattern);
   if (const std::string module = other_module_with(pattern); !module.empty()) {
-    return fmt::format("{}, but one in {} does; add --module {}", cause, module, module);
+    // The option replaces the default, which the other patterns may need.
+    const bool keeps_executable =
+        options_.modules.empty() && !searched_.empty() && query_.include.size() > 1;
+    return fmt::format(
+        "{}, but one in {} does; add --module {}{}", cause, module, module,
+        keeps_executable ? " --module " + short_name(files_[searched_[0].file]) : "");
   }
   std::vector<std::string> near;
   for (const FileMatches& found : searched_) {

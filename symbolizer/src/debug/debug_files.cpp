@@ -36,18 +36,14 @@ struct SupplementLink {
   std::string id;
 };
 
-// DWARF 5's form is in both files, and the GNU one only in the file that refers to the other.
 SupplementLink supplement_link(const ElfFile& file) {
-  const Bytes gnu = file.section_bytes(".gnu_debugaltlink");
-  Cursor cursor = gnu.empty() ? Cursor(file.section_bytes(".debug_sup"), 3) : Cursor(gnu);
-  SupplementLink link{.path = std::string(cursor.string())};
-  link.id = to_hex(gnu.empty() ? cursor.take(cursor.varint()) : slice(gnu, cursor.position()));
-  return link;
+  const Bytes link = file.section_bytes(".gnu_debugaltlink");
+  const std::string_view path = string_at(link, 0);
+  return {std::string(path), to_hex(slice(link, path.size() + 1))};
 }
 
 bool is_linked_by(const SupplementLink& link, const ElfFile& file) {
-  const SupplementLink own = supplement_link(file);
-  return !link.id.empty() && own.path.empty() && (file.build_id() == link.id || own.id == link.id);
+  return !link.id.empty() && file.build_id() == link.id;
 }
 
 }  // namespace
@@ -189,6 +185,8 @@ const ElfFile* DebugFiles::embedded() {
 }
 
 Result<std::optional<ElfFile>> DebugFiles::supplement_of(const ElfFile& owner) {
+  // libdw 0.188 follows DW_FORM_ref_sup4 into the wrong file, which gives wrong types.
+  if (owner.section(".debug_sup")) return fail("it needs a .debug_sup file; run dwz without -5");
   const SupplementLink link = supplement_link(owner);
   if (link.path.empty()) return std::nullopt;
   Paths paths = given_files_;

@@ -11,13 +11,6 @@
 #include "text.h"
 
 namespace utrace::symbolizer {
-namespace {
-
-constexpr std::string_view kOwnCrate = "crate::";
-constexpr std::size_t kLongestPattern = 64 << 10;
-constexpr std::size_t kLargestPatternFile = 16 << 20;
-// Past this many patterns, searching each symbol for their words costs more than demangling it.
-constexpr std::size_t kMostPrefilters = 64;
 
 struct OnePattern {
   std::string text;
@@ -37,6 +30,14 @@ struct OnePattern {
     return RE2::FullMatch({name.data(), name.size()}, *wildcard);
   }
 };
+
+namespace {
+
+constexpr std::string_view kOwnCrate = "crate::";
+constexpr std::size_t kLongestPattern = 64 << 10;
+constexpr std::size_t kLargestPatternFile = 16 << 20;
+// Past this many patterns, searching each symbol for their words costs more than demangling it.
+constexpr std::size_t kMostPrefilters = 64;
 
 std::string_view trimmed(std::string_view text) {
   constexpr std::string_view kBlank = " \t\r";

@@ -98,12 +98,14 @@ class InliningSurvey {
     });
   }
 
-  bool is_wanted(const InlinedFunction& function, const Name& name) {
-    const std::string_view symbol = linkage_name(function.origin);
+  bool is_wanted(Dwarf_Die origin, const Name& name) {
+    // Such as the checking wrapper that a C library's header puts around its memcpy.
+    if (dwarf_hasattr_integrate(&origin, DW_AT_artificial) != 0) return false;
+    const std::string_view symbol = linkage_name(origin);
     const Applicant applicant{
-        {.name = name.text, .symbol = symbol, .is_async_body = is_async_body(function.origin)},
-        [&](OwnCode& own) { return own.contains_inlined(function.origin, symbol, name); },
-        [&] { return info_.declaration(function.origin).file; }};
+        {.name = name.text, .symbol = symbol, .is_async_body = is_async_body(origin)},
+        [&](OwnCode& own) { return own.contains_inlined(origin, symbol, name); },
+        [&] { return info_.declaration(origin).file; }};
     return criteria_.includes(applicant) && !criteria_.excludes(applicant);
   }
 
@@ -123,7 +125,7 @@ class InliningSurvey {
       const std::string_view symbol = linkage_name(function.origin);
       const Name name =
           symbol.empty() ? Name{std::move(*next_qualified++), function.language} : demangle(symbol);
-      if (is_wanted(function, name)) {
+      if (is_wanted(function.origin, name)) {
         holders[name.text].insert(function.holders.begin(), function.holders.end());
       }
     }

@@ -39,10 +39,10 @@ constexpr std::string_view kStandardCrates[] = {
     "panic_abort", "panic_unwind", "unwind",        "proc_macro", "test",    "hashbrown",
     "addr2line",   "adler",        "adler2",        "gimli",      "libc",    "memchr",
     "miniz_oxide", "object",       "rustc_demangle"};
-constexpr std::string_view kLibcInternals[] = {"__libc_",   "__init_",   "_IO_",         "_dl_",
-                                               "__cxa_",    "__gxx_",    "_Unwind_",     "__errno_",
-                                               "__assert_", "__ctype_",  "__stack_chk_", "__stdio_",
-                                               "__isoc99_", "__isalpha", "__isdigit"};
+constexpr std::string_view kLibcInternals[] = {
+    "call_fini", "__libc_",   "__init_",   "_IO_",      "_dl_",     "__cxa_",
+    "__gxx_",    "_Unwind_",  "__errno_",  "__assert_", "__ctype_", "__stack_chk_",
+    "__stdio_",  "__isoc99_", "__isalpha", "__isdigit"};
 // glibc's functions that the linker moves ahead of the program's, as cold or start-up code.
 constexpr std::string_view kEarlyLibcFunctions[] = {"abort", "init_cacheinfo", "exit"};
 
@@ -107,16 +107,24 @@ StaticRuntime::StaticRuntime(const ElfFile& file, const SymbolTable& symbols) {
   if (!main) return;
   const Symbol* start_up = symbols.named("frame_dummy");
   ordinary_code_ = start_up ? start_up->code.start : main->code.start;
-  const auto first = std::ranges::find_if(symbols.functions(), [&](const Symbol& symbol) {
-    return symbol.code.start > std::max(ordinary_code_, main->code.start) && is_surely_libc(symbol);
-  });
-  if (first != symbols.functions().end()) start_ = first->code.start;
+  for (const Symbol& symbol : symbols.functions()) {
+    const VirtualAddress address = symbol.code.start;
+    if (address <= ordinary_code_) continue;
+    if (address > main->code.start) {
+      if (!after_main_ && is_surely_libc(symbol)) after_main_ = address;
+    } else if (before_main_ && (is_surely_libc(symbol) || symbol.name.starts_with("__"))) {
+      before_main_->size = raw(address) - raw(before_main_->start) + 1;
+    } else if (is_surely_libc(symbol)) {
+      before_main_ = CodeRange{address, 1};
+    }
+  }
 }
 
 bool StaticRuntime::contains(const Symbol& symbol) const {
-  if (!start_) return false;
-  if (symbol.code.start >= *start_) return true;
-  return symbol.code.start < ordinary_code_ &&
+  const VirtualAddress address = symbol.code.start;
+  if (after_main_ && address >= *after_main_) return true;
+  if (before_main_ && before_main_->contains(address)) return true;
+  return address < ordinary_code_ &&
          (is_surely_libc(symbol) || is_one_of(symbol.name, kEarlyLibcFunctions));
 }
 

@@ -27,8 +27,9 @@ class StaticRuntime {
   bool contains(const Symbol& symbol) const;
 
  private:
-  std::optional<VirtualAddress> start_;
-  VirtualAddress ordinary_code_{};
+  VirtualAddress ordinary_code_{};  // what is before it was set apart as cold or start-up code
+  std::optional<VirtualAddress> after_main_;
+  std::optional<CodeRange> before_main_;  // lld puts link-time optimised code after the libraries
 };
 
 }  // namespace utrace::symbolizer
