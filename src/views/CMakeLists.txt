@@ -11,3 +11,6 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS export/flamegraph
 file(READ export/flamegraph.html page)
 file(CONFIGURE OUTPUT flamegraph.html.inc CONTENT "R\"page(@page@)page\"" @ONLY)
 target_include_directories(utrace_views PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+
+# RapidJSON 1.1 adds to a null pointer when it first grows a buffer, which is harmless.
+target_compile_options(utrace_views PRIVATE -fno-sanitize=pointer-overflow)
