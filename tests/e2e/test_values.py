@@ -52,6 +52,13 @@ def test_result_that_the_optimiser_dropped_is_unknown(compiler):
     assert results(traced("scalars.c", compiler), "unused_result") == [expected]
 
 
+@pytest.mark.parametrize("compiler", C_BUILDS)
+def test_arguments_are_those_passed(compiler):
+    trace = traced("scalars.c", compiler)
+    assert arguments(trace, "foreign") in ([{"a": 9, "b": 4}], [{}])
+    assert arguments(trace, "overwrite") in ([{"lost": 11, "used": 12}], [{"used": 12}])
+
+
 def test_unreadable_invalid_and_null_strings():
     text = utrace("-A", "-F", "keep", "--", build("values/scalars.c")).stdout
     assert re.findall(r"keep\((.*)\)", text) == ["text=?", r'text="caf\xe9\t"', "text=NULL"]
@@ -96,6 +103,7 @@ def test_rust_values(compiler):
         "order": r'Order { id: 7, note: "say \"hi\"\n\x1b[2J", '
         "items: [0, 1, 2, 3, 4, 5, 6, 7, ... 12 more] }",
     }
+    assert arguments(trace, "shop::fee")[0] == {"user_id": 41}
     missing, custom, fine = results(trace, "shop::open")
     assert missing == 'Err(Os { code: 2, message: "No such file or directory" })'
     assert custom.startswith("Err(Custom { kind: InvalidData, error: dyn core::error::Error {")

@@ -26,7 +26,8 @@ def run(quick: bool) -> list[Row]:
             (call_ns(function, calls, "-A"), call_ns(function, calls, *nothing))
             for _ in range(rounds)
         ]
-        valued, plain = map(statistics.median, zip(*pairs))
+        valued = statistics.median(pair[0] for pair in pairs)
+        plain = statistics.median(pair[1] for pair in pairs)
         rows.append(
             Row(
                 f"A traced call with {values}",

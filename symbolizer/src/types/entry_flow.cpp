@@ -81,10 +81,11 @@ Origin EntryFlow::load(const Content& address, std::int64_t displacement, Moment
   if (address.stack) {
     const std::int64_t at = *address.stack + displacement;
     const Origin passed = at >= 8 ? Origin{Place::in_memory, ValueRegister::sp} + at : Origin{};
-    if (moment == Moment::first_stored && passed.known()) return passed;
     const auto& slots = moment == Moment::now ? stack_ : first_stored_;
     const auto found = slots.find(at);
-    return found != slots.end() ? found->second : passed;
+    if (found == slots.end()) return passed;
+    // A slot of the caller's holds an argument, unless one from a register is put there.
+    return moment == Moment::now || found->second.known() ? found->second : passed;
   }
   const Origin& first = address.bytes[0];
   for (int byte = 1; byte < 8; ++byte) {
@@ -240,7 +241,8 @@ void EntryFlow::store(std::optional<std::int64_t> stack, const Content& content,
   for (std::size_t byte = 0; stack && byte < size; ++byte) {
     const Origin origin = byte < content.bytes.size() ? content.bytes[byte] : Origin{};
     stack_[*stack + byte] = origin;
-    if (prologue_ != Prologue::probing) first_stored_.emplace(*stack + byte, origin);
+    // A prologue writes junk to slots that it only makes room for.
+    if (origin.known() || prologue_ == Prologue::over) first_stored_.emplace(*stack + byte, origin);
   }
 }
 

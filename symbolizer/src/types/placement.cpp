@@ -30,6 +30,16 @@ bool contend(const Pieces& earlier, const Pieces& later, bool ordered) {
   return false;
 }
 
+// Likewise after `a.x = a.y`.
+bool repeats_a_register(const Pieces& pieces) {
+  return std::any_of(pieces.begin(), pieces.end(), [&](const ValuePiece& first) {
+    return first.path.empty() &&
+           std::any_of(pieces.begin(), pieces.end(), [&](const ValuePiece& second) {
+             return second.base == first.base && second.offset != first.offset;
+           });
+  });
+}
+
 bool lies_within(const ValuePiece& part, const ValuePiece& whole) {
   if (part.base != whole.base || part.path.size() != whole.path.size()) return false;
   if (part.path.size() != 1) return part.offset == whole.offset && part.path == whole.path;
@@ -77,7 +87,7 @@ const std::vector<Placement::Argument>& Placement::located_arguments() {
     }
   }
   for (std::size_t index = 0; index < all.size(); ++index) {
-    if (doubted[index]) all[index].pieces.clear();
+    if (doubted[index] || repeats_a_register(all[index].pieces)) all[index].pieces.clear();
   }
   return all;
 }
@@ -210,6 +220,15 @@ bool Placement::is_passed(const Argument& argument, const Pieces& predicted) {
   });
 }
 
+// LLVM describes a constant that the function assigns as it does one that all callers pass. In
+// Rust such an assignment to a whole argument draws a warning, so it is not to be expected.
+bool Placement::constants_were_passed(Die type) const {
+  if (!signature_.may_be_changed) return false;
+  if (signature_.unit.syntax == Syntax::rust)
+    return !type.is_aggregate() || type.name().starts_with('&');
+  return !signature_.unit.from_llvm;
+}
+
 std::vector<Pieces> Placement::arguments(const Passing& result) {
   const std::vector<Pieces> predicted = arguments_by_abi(result);
   std::vector<Pieces> places;
@@ -219,8 +238,7 @@ std::vector<Pieces> Placement::arguments(const Passing& result) {
       continue;
     }
     Pieces& pieces = places.emplace_back(argument.pieces);
-    // Where callers do pass the argument, a constant is a value that was assigned to it.
-    if (signature_.may_be_changed) {
+    if (constants_were_passed(signature_.parameters[places.size() - 1].type())) {
       pieces.insert(pieces.end(), argument.located.constants.begin(),
                     argument.located.constants.end());
     }

@@ -31,6 +31,13 @@ TRACED struct wide widen(long last) { return (struct wide){"box", 1.5, {[5] = la
 TRACED int tail(void) { return negative(); }
 TRACED void keep(const char* text) { kept = text; }
 
+TRACED __attribute__((ms_abi)) int foreign(int a, int b) { return a - b; }
+
+TRACED static void overwrite(int lost, int used) {
+  lost = 5;
+  seed = lost + used;
+}
+
 TRACED static int unused_result(int amount) {
   seed = amount;
   return amount * 3;
@@ -50,6 +57,8 @@ int main(void) {
   sum += fopen("/", "w") != NULL;
   sum += strtol("-1", NULL, 10);
   sum += errno;
+  sum += foreign(9, 4);
   unused_result(-seed);
+  overwrite(seed, seed + 1);
   return 0;
 }

@@ -25,12 +25,12 @@ impl Till {
 
 #[inline(never)]
 fn fee(user_id: u64) -> u8 {
-    black_box(user_id as u8 + 1)
+    user_id as u8 + 1
 }
 
 #[inline(never)]
 fn charge(user_id: u64, order: &Order) -> Result<u64, PayError> {
-    let fee = fee(user_id);
+    let fee = black_box(fee(user_id));
     match black_box(order).id {
         7 => Err(PayError::Declined),
         8 => Err(PayError::Expired),
