@@ -45,8 +45,8 @@ struct Shape {
   bool operator==(const Shape&) const = default;
   template <class Visit>
   void fields(Visit&& visit) {
-    visit(kind, function, captured_size, thread.pid, thread.tid, frame.goroutine, frame.slot,
-          frame.return_address);
+    auto& [goroutine, slot, return_address] = frame;  // so that a new member cannot be left out
+    visit(kind, function, captured_size, thread.pid, thread.tid, goroutine, slot, return_address);
   }
 };
 
