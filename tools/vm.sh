@@ -52,7 +52,7 @@ make_initramfs() {
   mkdir "$files"
   cp -r "$kernel/modules" "$root/tools/vm/init" "$(command -v busybox)" "$files"
   write_job >"$files/job"
-  echo "$build" >"$files/build"
+  echo "$build" >"$files/build_path"
   (cd "$files" && find . | busybox cpio -o -H newc 2>/dev/null) >"$scratch/initramfs.cpio"
 }
 
