@@ -1,6 +1,7 @@
 #include "signature.h"
 
 #include <charconv>
+#include <set>
 
 namespace utrace::symbolizer::types {
 namespace {
@@ -51,6 +52,14 @@ void collect_parameters(Die owner, Signature& signature) {
   }
 }
 
+// Go lists a result twice in a function that defers.
+void drop_repeats(std::vector<Die>& values) {
+  std::set<std::string_view> seen;
+  std::erase_if(values, [&](const Die& value) {
+    return value.name() != "_" && !seen.insert(value.name()).second;
+  });
+}
+
 bool llvm_may_have_changed(const Function& function, Die die, const UnitFacts& unit) {
   if (!function.is_local) return false;
   if (unit.marks_optimised_functions && !die.flag(DW_AT_call_all_calls) &&
@@ -90,6 +99,10 @@ bool describes_types(Die unit) {
 Signature signature_of(const Function& function, Die die, const UnitFacts& unit) {
   Signature signature{.unit = unit, .result = die.reference(DW_AT_type)};
   collect_parameters(die, signature);
+  if (unit.syntax == Syntax::go) {
+    drop_repeats(signature.parameters);
+    drop_repeats(signature.results);
+  }
   const std::uint64_t convention = die.number(DW_AT_calling_convention).value_or(DW_CC_normal);
   signature.standard_convention = convention <= DW_CC_nocall;
   signature.known_to_be_changed = function.is_clone || convention == DW_CC_nocall;

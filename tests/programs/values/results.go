@@ -4,7 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"sync"
 )
+
+var lock sync.Mutex
 
 type point struct {
 	X, Y int8
@@ -13,6 +16,9 @@ type point struct {
 
 //go:noinline
 func divide(a, b int) (int, error) {
+	// With a defer, DWARF lists the results twice.
+	lock.Lock()
+	defer lock.Unlock()
 	if b == 0 {
 		return 0, errors.New("by zero")
 	}
