@@ -5,6 +5,11 @@
 #include "base/units.h"
 
 namespace utrace::analysis {
+namespace {
+
+constexpr const char* kSignalReason = "utrace got a signal";
+
+}  // namespace
 
 class FlightRecorder::Events final : public trace::EventSink {
  public:
@@ -48,8 +53,8 @@ void FlightRecorder::on_tick(std::uint64_t time_ns) {
   // A window is longer than was asked by at most one block.
   constexpr std::uint64_t kBlocksInWindow = 32;
   window_start_ns_ = time_ns - std::min(time_ns, options_.last_ns);
-  if (options_.signalled() && !firing_) firing_ = {"utrace got a signal"};
   if (firing_) write_window();
+  if (options_.signalled_by(catalog_.header().start_ns + time_ns)) firing_ = {kSignalReason};
   if (time_ns < window_.block_start_ns() + options_.last_ns / kBlocksInWindow) return;
   window_.end_block();
   drop_old_blocks();
@@ -106,6 +111,7 @@ void FlightRecorder::write_window() {
 }
 
 Result<> FlightRecorder::finish() {
+  if (!firing_ && options_.signalled_by(~std::uint64_t{0})) firing_ = {kSignalReason};
   const auto on_exit = [](const auto& armed) { return armed.trigger.on == Trigger::On::exit; };
   if (!firing_ && (options_.triggers.empty() || std::ranges::any_of(options_.triggers, on_exit))) {
     firing_ = {"the trace ended"};

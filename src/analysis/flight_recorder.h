@@ -16,8 +16,8 @@ struct FlightOptions {
   std::size_t max_bytes = 0;
   std::uint64_t windows = 1;  // how many to write before it is done
   std::vector<Armed> triggers;
-  // Asked at each tick: whether the user has asked for a window since the last.
-  std::function<bool()> signalled;
+  // Whether the user asked for a window by this time, on the header's clock. True once for each.
+  std::function<bool(std::uint64_t)> signalled_by;
   // The file for a window; they count from 1.
   std::function<std::string(std::uint64_t)> path_of_window;
   std::function<void(std::string_view)> note;

@@ -16,12 +16,17 @@ constexpr std::uint64_t kDefaultWindowNs = 10 * kSecond;
 constexpr std::uint64_t kDefaultWindowBytes = 64 << 20;
 constexpr std::uint64_t kLeastWindowBytes = 1 << 20;
 
-// Gives a function that tells whether SIGUSR1 or SIGUSR2 came since it was last asked. A handler,
-// unlike a blocked signal, is not inherited by a started command.
-std::function<bool()> watch_user_signals() {
-  static std::atomic<bool> signalled;
-  for (const int number : {SIGUSR1, SIGUSR2}) std::signal(number, [](int) { signalled = true; });
-  return [] { return signalled.exchange(false); };
+// A handler, unlike a blocked signal, is not inherited by a started command. It notes the time
+// because events can lag, and the window must reach to the moment of the signal.
+std::function<bool(std::uint64_t)> watch_user_signals() {
+  static std::atomic<std::uint64_t> signalled_ns;
+  for (const int number : {SIGUSR1, SIGUSR2}) {
+    std::signal(number, [](int) { signalled_ns = monotonic_ns(); });
+  }
+  return [](std::uint64_t by_ns) {
+    std::uint64_t at_ns = signalled_ns;
+    return at_ns != 0 && at_ns <= by_ns && signalled_ns.compare_exchange_strong(at_ns, 0);
+  };
 }
 
 // "slow.utrace", "slow.2.utrace", ...
@@ -72,7 +77,7 @@ class RecordCommand : public View {
     if (!is_flight()) return nullptr;
     // Better to learn now than days later that the file cannot be written.
     if (!is_pipe(run.request.output_path)) UTRACE_TRY(StagedFile::create(run.request.output_path));
-    flight_.signalled = watch_user_signals();
+    flight_.signalled_by = watch_user_signals();
     flight_.note = run.context.note;
     return recorder_.emplace(run.context.catalog, std::move(flight_)).make_call_sink();
   }

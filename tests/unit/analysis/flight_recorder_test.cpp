@@ -34,7 +34,7 @@ class FlightRecorderTest : public ::testing::Test {
     FlightOptions options{.last_ns = kSecond, .max_bytes = max_bytes};
     options.triggers.push_back({parse_trigger(trigger).value(),
                                 [](const auto& function) { return function.id == kCheckout; }});
-    options.signalled = [this] { return std::exchange(signalled_, false); };
+    options.signalled_by = [this](std::uint64_t) { return std::exchange(signalled_, false); };
     options.path_of_window = [this](std::uint64_t) { return path_of(file_); };
     options.note = [this](std::string_view text) { notes_ += text; };
     events_ = recorder_.emplace(catalog_, options).make_event_sink();
@@ -105,6 +105,14 @@ TEST_F(FlightRecorderTest, WritesTheLastSecondWithWhatItNeedsFromBefore) {
   EXPECT_TRUE(window.catalog.sampled(kCheckout));
   EXPECT_THAT(window.notes, ::testing::HasSubstr("in 1 call that began earlier"));
   EXPECT_TRUE(events_->done());
+}
+
+TEST_F(FlightRecorderTest, ASignalWaitsATickForEventsOnTheirWay) {
+  start("signal");
+  signalled_ = true;
+  send(trace::Tick{now_ns_});
+  work(1);
+  EXPECT_EQ(written().calls[kPrice].size(), 1U);
 }
 
 TEST_F(FlightRecorderTest, TheTriggeringCallIsWholeThoughItBeganBeforeTheWindow) {
