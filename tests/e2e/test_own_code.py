@@ -102,6 +102,7 @@ def test_release_build_without_dwarf_gets_the_cargo_lines():
     program = workspace("", "release")
     found = listed(program)
     assert f"only {len(found.of_type('match'))} own functions" in found.stderr
+    assert "the crates shop, billing;" in found.stderr
     for advice in (found.stderr, refusal(program, "-F", "shop::small")):
         assert "[profile.release]" in advice and "debug = true" in advice
 
@@ -138,6 +139,8 @@ def test_go_main_module(flags):
     assert "inlined everywhere" in rows[f"{stock}.double"]["reason"]
     assert rows["main.main"]["file"].endswith("depot/main.go")
     assert len(matches(depot(*flags), "-F", "main.first", "-F", "*pad.Left")) == 2
+    counts = utrace("profile", "--json", "-F", "*stock.*", "--", depot(*flags)).counts
+    assert counts[f"{stock}.(*Shelf).Take"] == 1
 
 
 def test_go_table_gives_the_sites_that_the_symbols_do():

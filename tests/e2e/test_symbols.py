@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from harness import build, run, started, tell, tracing, utrace
+from harness import PROGRAMS, build, run, started, tell, tracing, utrace
 from listing import listed, matches, names, refusal
 
 OPTIMISED = "gcc -O2 -g -fno-builtin -ffunction-sections -fuse-ld=gold -Wl,--icf=all"
@@ -145,3 +145,21 @@ def test_the_module_that_is_suggested_works():
     module = utrace("-F", "strdup", "--", program, status=1).stderr.split("--module ")[1].split()[0]
     traced = utrace("profile", "--json", "-F", "strdup", "--module", module, "--", program)
     assert traced.counts == {"strdup": 1}
+
+
+def test_of_two_libraries_with_one_short_name_the_mapped_one_is_probed(tmp_path):
+    source = PROGRAMS / "symbols" / "versioned.c"
+    for number in (1, 2):
+        name = f"libx.so.{number}"
+        options = ["-g", "-shared", "-fPIC", f"-DVERSION={number}", f"-Wl,-soname,{name}"]
+        run("gcc", *options, source, "-o", name, cwd=tmp_path)
+    (tmp_path / "libx.so").symlink_to("libx.so.1")
+    run("gcc", source, "libx.so.2", "-Wl,-rpath,$ORIGIN", "-o", "user", cwd=tmp_path)
+    calls = utrace("--json", "--module", "libx", "--", tmp_path / "user").calls()
+    assert [(call["name"], call["ret"]) for call in calls] == [("version", 2)]
+    assert "add --module libx.so.2" in refusal(tmp_path / "user", "-F", "version")
+
+
+def test_srcline_shows_where_a_function_is_declared():
+    traced = utrace("--srcline", "-F", "post", "--", build("symbols/ledger.c", "gcc -O2 -g"))
+    assert re.search(r"post\(\) = ACCEPTED.*ledger\.c:13", traced.stdout)

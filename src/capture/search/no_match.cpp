@@ -101,7 +101,7 @@ std::string NoMatchAdvisor::for_search(const std::vector<bool>& pattern_matched)
   if (!options_.source_paths.empty()) {
     return fmt::format("no selected function in {} is from {}{}", searched_names(),
                        listed(options_.source_paths, " or "),
-                       lack.empty() ? "; `utrace list` shows their source files" : lack);
+                       lack.empty() ? "; `utrace list --srcline` shows their source files" : lack);
   }
   if (!options_.exclude.empty()) {
     return fmt::format("-N leaves out every selected function in {}; narrow it", searched_names());

@@ -67,9 +67,15 @@ Bytes dynamic_symbols(const ElfFile& file) {
 
 std::optional<Elf64_Sym> find_entry(Bytes table, Bytes names, std::string_view name) {
   const std::string terminated = std::string(name) + '\0';
-  for (Cursor cursor(table); !cursor.at_end();) {
-    const auto entry = cursor.read<Elf64_Sym>();
-    if (as_text(slice(names, entry.st_name)).starts_with(terminated)) return entry;
+  if (names.size() < terminated.size()) return std::nullopt;
+  const std::size_t last_start = names.size() - terminated.size();
+  for (std::size_t at = 0; at + sizeof(Elf64_Sym) <= table.size(); at += sizeof(Elf64_Sym)) {
+    Elf64_Sym entry;
+    std::memcpy(&entry, table.data() + at, sizeof entry);
+    if (entry.st_name <= last_start &&
+        std::memcmp(names.data() + entry.st_name, terminated.data(), terminated.size()) == 0) {
+      return entry;
+    }
   }
   return std::nullopt;
 }

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/text.h"
+#include "names/spellings.h"
 #include "select/wording.h"
 #include "text.h"
 
@@ -50,12 +51,31 @@ void note_rust_without_dwarf(Binary::Parts& parts, const OwnCode* own, Selection
       kCargoAdvice));
 }
 
+// Without DWARF this is an inference, which the user should be able to check.
+void note_own_crates(Selection& selection) {
+  std::map<std::string_view, std::size_t> sizes;
+  for (const Selected& selected : selection.functions) {
+    const Function& function = selected.function;
+    const auto homes = home_crates(function.name, function.symbol);
+    if (function.language == Language::rust && homes.size() == 1) ++sizes[homes[0]];
+  }
+  if (sizes.size() < 2) return;
+  std::vector<std::string> crates;
+  for (const auto& [crate, size] : sizes) crates.emplace_back(crate);
+  std::ranges::stable_sort(crates, std::greater(),
+                           [&](const std::string& crate) { return sizes[crate]; });
+  selection.notes.push_back(fmt::format(
+      "without DWARF, own code is taken to be the crates {}; -N 'CRATE::*' leaves one out",
+      first_few(crates)));
+}
+
 }  // namespace
 
 void add_selection_notes(Binary::Parts& parts, const Criteria& criteria, Selection& selection) {
   const OwnCode* own = criteria.own_code();
   note_shared_code(selection);
   note_rust_without_dwarf(parts, own, selection);
+  if (own && !own->has_dwarf()) note_own_crates(selection);
   if (own && own->undescribed() != 0) {
     selection.notes.push_back(fmt::format(
         "{} of {} without DWARF, unlike the rest, did not count as own code; -F selects such",
