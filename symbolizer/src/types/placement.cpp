@@ -76,7 +76,7 @@ const std::vector<Placement::Argument>& Placement::located_arguments() {
     Pieces pieces = pieces_of(located.bytes, passing);
     all.push_back({std::move(located), std::move(pieces)});
   }
-  // GCC lists a clone's parameters in an order of its own.
+  // A clone of GCC's may take them in another order.
   const bool ordered = signature_.unit.from_llvm && signature_.standard_convention;
   std::vector<bool> doubted(all.size());
   for (std::size_t later = 0; later < all.size(); ++later) {

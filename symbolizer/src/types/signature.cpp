@@ -1,5 +1,6 @@
 #include "signature.h"
 
+#include <algorithm>
 #include <charconv>
 #include <set>
 
@@ -60,6 +61,14 @@ void drop_repeats(std::vector<Die>& values) {
   });
 }
 
+// GCC lists last the parameters that it took from a clone.
+void restore_order(std::vector<Die>& parameters) {
+  std::stable_sort(parameters.begin(), parameters.end(), [](const Die& left, const Die& right) {
+    return std::less<>()(left.reference(DW_AT_abstract_origin).id(),
+                         right.reference(DW_AT_abstract_origin).id());
+  });
+}
+
 bool llvm_may_have_changed(const Function& function, Die die, const UnitFacts& unit) {
   if (!function.is_local) return false;
   if (unit.marks_optimised_functions && !die.flag(DW_AT_call_all_calls) &&
@@ -99,6 +108,7 @@ bool describes_types(Die unit) {
 Signature signature_of(const Function& function, Die die, const UnitFacts& unit) {
   Signature signature{.unit = unit, .result = die.reference(DW_AT_type)};
   collect_parameters(die, signature);
+  if (function.is_clone && !unit.from_llvm) restore_order(signature.parameters);
   if (unit.syntax == Syntax::go) {
     drop_repeats(signature.parameters);
     drop_repeats(signature.results);
