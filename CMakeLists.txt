@@ -27,9 +27,7 @@ function(utrace_layer name)
 endfunction()
 
 foreach(folder src/base symbolizer bpf src/trace src/capture src/analysis src/views src/cli)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-  endif()
+  add_subdirectory(${folder})
 endforeach()
 
 if(UTRACE_TESTS)

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <tsl/robin_map.h>
+
 #include <cstdint>
 #include <map>
 #include <memory_resource>
@@ -57,7 +59,9 @@ class FrameStacks {
  private:
   using Key = std::pair<std::uint32_t, std::uint64_t>;  // a process, and a slot or a goroutine
   struct KeyHash {
-    std::size_t operator()(const Key& key) const { return key.second / 8 + key.first * 0x9e3779b1; }
+    std::size_t operator()(const Key& key) const {
+      return (key.second + (std::uint64_t{key.first} << 40)) * 0x9e3779b97f4a7c15 >> 32;
+    }
   };
 
   FrameStack& create(trace::ThreadId thread);
@@ -70,8 +74,8 @@ class FrameStacks {
 
   std::pmr::unsynchronized_pool_resource pool_;
   std::pmr::map<std::uint64_t, FrameStack> stacks_{&pool_};
-  std::pmr::unordered_map<Key, FrameStack*, KeyHash> slots_{&pool_};
-  std::pmr::unordered_map<Key, FrameStack*, KeyHash> goroutines_{&pool_};
+  tsl::robin_map<Key, FrameStack*, KeyHash> slots_;
+  tsl::robin_map<Key, FrameStack*, KeyHash> goroutines_;
   std::pmr::multimap<Key, FrameStack*> suspended_{&pool_};
   // The stacks that each thread may be on: more than one while a signal handler has its own.
   std::unordered_map<std::uint32_t, std::vector<FrameStack*>> threads_;

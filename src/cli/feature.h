@@ -74,7 +74,7 @@ class View : public Feature {
   virtual Result<CallSinkPtr> make_sink(const Run&) { return nullptr; }
   // A sink for every event as the source gave it, or null. It is finished after the calls' sink.
   virtual Result<std::unique_ptr<trace::EventSink>> make_event_tap(const Run&) { return nullptr; }
-  // For a view of Input::target_only or Input::nothing, in place of the two above.
+  // For a view of Input::target_only, in place of the two above.
   virtual Result<> run_alone(const Request&, int /*output_fd*/) { return {}; }
 };
 
@@ -83,7 +83,6 @@ enum class Input : std::uint8_t {
   calls,        // any source, through the stages
   events,       // any source
   target_only,  // a target's files, with no tracing
-  nothing,
 };
 
 struct ViewEntry {

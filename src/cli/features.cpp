@@ -95,10 +95,10 @@ std::vector<ViewEntry> all_views() {
        {"list ./shop -F 'shop::*'", "list -p 4242 --module 'libssl*' -F 'SSL_*'"}},
       {"doctor",
        "",
-       Input::nothing,
+       Input::target_only,
        make_doctor_command,
        "What this kernel and these privileges allow",
-       {"doctor"}},
+       {"doctor", "doctor -p 4242"}},
   };
 }
 

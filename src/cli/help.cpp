@@ -8,7 +8,6 @@ std::string_view operands_of(Input input) {
     case Input::calls:
     case Input::events: return "[options] (-p PID | -i FILE | -- COMMAND...)";
     case Input::target_only: return "[options] (FILE | -p PID | -- COMMAND...)";
-    case Input::nothing: break;
   }
   return "[options]";
 }

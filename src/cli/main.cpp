@@ -90,9 +90,8 @@ Result<int> run_command_line(Words words) {
   view->add_options(options, request);
   for (const auto& stage : stages) stage->add_options(options, request);
 
-  const Parsed parsed =
-      UTRACE_TRY(parse(words, options, entry.input == Input::nothing ? nullptr : &request.live,
-                       named != nullptr ? view_help(entry) : general_help(views)));
+  const Parsed parsed = UTRACE_TRY(parse(
+      words, options, request.live, named != nullptr ? view_help(entry) : general_help(views)));
   if (parsed.answer) return print_answer(*parsed.answer);
   if (!parsed.unexpected.empty())
     return explain_unexpected(parsed.unexpected.front(), views, entry);

@@ -43,7 +43,7 @@ Result<> store(const CLI::Option& given, const Options::Option& option) {
 }  // namespace
 
 Result<Parsed> parse(const std::vector<std::string>& words, const Options& options,
-                     LiveOptions* live, const Help& help) {
+                     LiveOptions& live, const Help& help) {
   CLI::App app(help.introduction, "utrace");
   app.formatter(std::make_shared<PlainFormatter>())->footer(help.examples)->allow_extras();
   app.get_formatter()->column_width(32);
@@ -52,7 +52,7 @@ Result<Parsed> parse(const std::vector<std::string>& words, const Options& optio
       ->group("General");
 
   Options live_options;
-  if (live != nullptr) live->add_to(live_options);
+  live.add_to(live_options);
   std::vector<Options::Option> all = live_options.all();
   all.insert(all.end(), options.all().begin(), options.all().end());
   std::vector<const CLI::Option*> declared;

@@ -20,8 +20,8 @@ struct Parsed {
   std::vector<std::string> unexpected;    // words that no option or operand took
 };
 
-// Stores the options' values. `live` is null for a view that takes no target.
+// Stores the options' values.
 Result<Parsed> parse(const std::vector<std::string>& words, const Options& options,
-                     LiveOptions* live, const Help& help);
+                     LiveOptions& live, const Help& help);
 
 }  // namespace utrace::cli

@@ -39,9 +39,6 @@ void CommonOptions::add_to(Options& options) {
 
 Result<> CommonOptions::settle(const Parsed& parsed) {
   if (traces()) UTRACE_TRY(choose_source(parsed));
-  if (input_ == Input::nothing && !request_.command.empty()) {
-    return fail_usage("this view starts no command: remove all from -- on");
-  }
   request_.output_named = !output_path_.empty();
   if (request_.output_named) request_.output_path = output_path_;
   const bool on_terminal = request_.output_path == "-" && ::isatty(STDOUT_FILENO) != 0;

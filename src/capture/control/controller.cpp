@@ -45,7 +45,6 @@ Result<> Controller::prepare(FunctionSearch search, ValuePlanner values) {
   if (options.max_overhead) guard_ = UTRACE_TRY(SuspendGuard::start(programs.shared()));
   live(programs.shared().enabled) = 1;
   const ProbeCosts costs = UTRACE_TRY(measure_probe_costs(programs, closer_));
-  header_ = new_run_header();
 
   table_.emplace(std::move(values), plan_options_for(options.exit_probes, costs), costs,
                  options.source_lines);
@@ -81,6 +80,7 @@ Result<> Controller::attach(std::vector<Process> processes) {
   UTRACE_TRY(probes_->sync());
   linker_->set_progress(nullptr);
   if (probes_->traced_count() == 0 && !waits) return Failure(discovery_->explain_nothing(first));
+  header_ = new_run_header();
   for (Target& target : probes_->targets()) families_->go_live(target);
   if (options.duration_ns) deadline_ns_ = monotonic_ns() + *options.duration_ns;
   describe_run();

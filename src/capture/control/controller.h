@@ -24,7 +24,7 @@ class Controller {
   // Detaches, and waits until the kernel has finished that.
   ~Controller();
 
-  // By the kernel's clock: a moment before any probe was live.
+  // By the kernel's clock: when all probes were live.
   std::uint64_t start_ns() const { return header_.start_ns - shared_.mailbox.clock().offset_ns(); }
   const trace::Header& header() const { return header_; }
 

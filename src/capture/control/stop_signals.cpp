@@ -27,8 +27,11 @@ std::optional<StopSignals::Request> StopSignals::take() {
     return Request{signal, info.ssi_code == SI_KERNEL};
   }
   // timeout(1) and sudo send one request twice.
-  if (monotonic_ns() - first_ns_ > kSecond) _exit(128 + signal);
-  return std::nullopt;
+  if (monotonic_ns() - first_ns_ < kSecond) return std::nullopt;
+  // Through the signal's own handler, which a view may have set to restore the terminal.
+  pthread_sigmask(SIG_SETMASK, &earlier_mask_, nullptr);
+  raise(signal);
+  _exit(128 + signal);
 }
 
 }  // namespace utrace::capture

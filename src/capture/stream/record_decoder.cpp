@@ -99,7 +99,7 @@ void RecordDecoder::mark_final_losses(shared_state& shared, std::uint64_t time_n
 
 void RecordDecoder::decode(Bytes record) {
   const auto header = *read_at<record_header>(record, 0);
-  if (header.time_ns < options_.start_ns) return;  // utrace measuring its probes on itself
+  if (header.time_ns < options_.start_ns) return;  // from while the probes went in
   if (mailbox_.has_due(header.time_ns)) advance_to(header.time_ns);
   const bool is_hit = header.kind <= RECORD_MOVE;
   if (is_hit) {

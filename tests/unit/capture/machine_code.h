@@ -1,0 +1,71 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <string>
+#include <vector>
+
+#include "capture/plan/planner.h"
+
+namespace utrace::capture {
+
+// A file made of functions given in hex, the first at 0x1000 and each next one 0x100 further on.
+class MachineCode {
+ public:
+  static constexpr std::uint64_t kBase = 0x1000;
+  static constexpr std::uint64_t kSpacing = 0x100;
+
+  explicit MachineCode(const std::vector<std::string>& functions) {
+    for (const std::string& hex : functions) {
+      const std::uint64_t start = ranges_.size() * kSpacing;
+      bytes_.resize(start, 0xcc);
+      std::string digits = hex;
+      std::erase(digits, ' ');
+      for (std::size_t at = 0; at < digits.size(); at += 2) {
+        bytes_.push_back(std::stoi(digits.substr(at, 2), nullptr, 16));
+      }
+      ranges_.push_back({VirtualAddress{kBase + start}, bytes_.size() - start});
+    }
+  }
+  explicit MachineCode(ByteBuffer bytes, std::vector<CodeRange> ranges)
+      : bytes_(std::move(bytes)), ranges_(std::move(ranges)) {}
+
+  CodeRange range(std::size_t index) const { return ranges_[index]; }
+
+  CodeMap map() const {
+    return {[this](VirtualAddress address) {
+              const std::uint64_t at = raw(address) - kBase;
+              return at < bytes_.size() ? Bytes(bytes_).subspan(at) : Bytes();
+            },
+            [this](VirtualAddress address) -> std::optional<CodeRange> {
+              for (const CodeRange& range : ranges_) {
+                if (range.contains(address)) return range;
+              }
+              return std::nullopt;
+            },
+            [](VirtualAddress) { return std::optional<VirtualAddress>(); },
+            [](CodeRange) { return false; }};
+  }
+
+  // Whether every site of `plan` is the start of an instruction that is safe to probe.
+  bool holds_only_safe_sites(const FunctionPlan& plan) const {
+    const auto is_safe = [&](const Site& site) {
+      const auto range = map().code_around(site.address);
+      for (VirtualAddress at = range ? range->start : site.address; range && range->contains(at);) {
+        const auto instruction = symbolizer::decode_instruction(map().bytes_at(at), at);
+        if (!instruction) break;
+        if (at == site.address) return instruction->probing != Probing::unsafe;
+        at = instruction->end();
+      }
+      return false;
+    };
+    return is_safe(plan.entry) && std::ranges::all_of(plan.exits, is_safe);
+  }
+
+ private:
+  ByteBuffer bytes_;
+  std::vector<CodeRange> ranges_;
+};
+
+}  // namespace utrace::capture

@@ -1,0 +1,201 @@
+#include <gtest/gtest.h>
+#include <rapidcheck.h>
+
+#include "capture/machine_code.h"
+#include "capture/plan/stack_moves.h"
+
+namespace utrace::capture {
+namespace {
+
+std::string text_of(Location location) {
+  constexpr const char* kNames[] = {"rax", "rdx", "rcx", "rbx", "rsi", "rdi", "rbp", "rsp"};
+  if (location.base == Register::none) return std::to_string(location.offset);
+  const std::string base = kNames[static_cast<int>(location.base) % 8];
+  return location.offset == 0 ? base : fmt::format("{}{:+}", base, location.offset);
+}
+
+// The offset from the first function in hex, with a * if stepped, then what is not the usual.
+std::string text_of(const Site& site) {
+  std::string text = site.on_return                      ? "uretprobe "
+                     : site.exit && site.exit->tail_call ? "tail "
+                                                         : "";
+  text += fmt::format("{:x}{}", raw(site.address) - MachineCode::kBase,
+                      site.probing == Probing::stepped ? "*" : "");
+  if (site.slot != Location{}) text += " slot=" + text_of(site.slot);
+  if (site.exit && site.exit->condition) text += fmt::format(" if={:x}", *site.exit->condition);
+  if (site.exit && site.exit->result != ResultSource{}) {
+    const ResultSource& result = site.exit->result;
+    text += fmt::format(" result={}{}/{}", result.in_memory ? "@" : "", text_of(result.from),
+                        result.size);
+  }
+  return text;
+}
+
+std::string plan_of(const std::vector<std::string>& functions,
+                    PlanOptions options = {ExitProbes::sites}, PlanRequest request = {}) {
+  const MachineCode code(functions);
+  request.code = code.range(0);
+  const auto plan = Planner(code.map(), options).plan(request);
+  if (!plan) return std::string(describe(plan.error()));
+  std::string text = text_of(plan->entry) + (plan->loops_to_entry ? " loops" : "");
+  for (const Site& exit : plan->exits) text += "; " + text_of(exit);
+  return text;
+}
+
+std::string refusal(SkipReason reason) { return std::string(describe(reason)); }
+
+// A call to nowhere, which makes a function no leaf.
+const std::string kCall = " e800800000 ";
+
+TEST(EntrySite, SlidesPastEndbrToThePush) {
+  EXPECT_EQ(plan_of({"f30f1efa 55" + kCall + "5d c3"}), "4; b*");
+}
+
+TEST(EntrySite, RecordsHowFarTheStackHasMoved) {
+  // sub $0x18,%rsp; call; add $0x18,%rsp; ret
+  EXPECT_EQ(plan_of({"4883ec18" + kCall + "4883c418 c3"}), "4 slot=rsp+24; d*");
+}
+
+TEST(EntrySite, StopsBeforeALoadThatCanFault) {
+  EXPECT_EQ(plan_of({"8b07 55" + kCall + "5d c3"}), "0*; 9*");  // mov (%rdi),%eax; push
+}
+
+TEST(EntrySite, StopsBeforeALoopsHead) {
+  EXPECT_EQ(plan_of({"31c0 ffcf 75fc c3"}), "0*; 6*");  // xor; 1: dec; jne 1b; ret
+}
+
+TEST(EntrySite, KeepsArgumentsThatWereAskedFor) {
+  const std::string code = "31ff 55" + kCall + "5d c3";  // xor %edi,%edi; push
+  EXPECT_EQ(plan_of({code}), "2; 9*");
+  EXPECT_EQ(plan_of({code}, {ExitProbes::sites}, {.keep_arguments = true}), "0*; 9*");
+}
+
+TEST(EntrySite, ALoopToTheFirstInstructionIsMarkedAndGetsNoUretprobe) {
+  EXPECT_EQ(plan_of({"ffcf 75fc c3"}, {}), "2 loops; 4*");
+}
+
+TEST(EntrySite, AvoidsACallUnderAShadowStack) {
+  EXPECT_EQ(plan_of({"4883ec08" + kCall + "59 c3"}, {.shadow_stack = true}), "0*; a*");
+}
+
+TEST(EntrySite, FollowsGosStackCheck) {
+  // cmp 16(%r14),%rsp; jbe 1f; push; call; pop; ret; 1: call morestack; jmp start
+  EXPECT_EQ(plan_of({"493b6610 7608 55" + kCall + "5d c3" + kCall + "ebeb"}, {}, {.go = true}),
+            "6; d*");
+}
+
+TEST(Probing, NeverChoosesWhatSomeKernelMishandles) {
+  // vzeroupper, vpor, lock inc, a 5-byte nop, xchg %r8,%rax, syscall, ud2, notrack jmp, cs nopw
+  for (const char* hex : {"c5f877", "c5f9ebc1", "f0ff07", "0f1f440000", "4990", "0f05", "0f0b",
+                          "3effe0", "662e0f1f840000000000"}) {
+    const MachineCode code({hex});
+    const VirtualAddress start = code.range(0).start;
+    EXPECT_EQ(symbolizer::decode_instruction(code.map().bytes_at(start), start)->probing,
+              Probing::unsafe)
+        << hex;
+  }
+  EXPECT_EQ(plan_of({"c5f877 55" + kCall + "5d c3"}), "3; a*");
+}
+
+TEST(Body, RefusesWhatMayNotBeCode) {
+  EXPECT_EQ(plan_of({"55 5d c3 48"}), refusal(SkipReason::undecodable));
+  EXPECT_EQ(plan_of({"eb01 b8c3000000 c3"}), refusal(SkipReason::branch_into_instruction));
+  EXPECT_EQ(plan_of({"8b0501000000 c3 c3c3c3c3"}), refusal(SkipReason::data_in_code));
+  EXPECT_EQ(plan_of({"55" + kCall + "5d c3 0000 c3"}), refusal(SkipReason::data_in_code));
+  EXPECT_EQ(plan_of({"e800000000 58 c3"}), refusal(SkipReason::rewrites_return_address));
+}
+
+TEST(Body, LeavesAnUnreachableReturnAlone) { EXPECT_EQ(plan_of({"55 5d c3 c3"}), "0; 2*"); }
+
+TEST(Uretprobe, ServesALeafWhereTheStackPointerIsUnmoved) {
+  EXPECT_EQ(plan_of({"f30f1efa 55 4889e5 89f8 5d c3"}, {}), "4; uretprobe 4");
+  EXPECT_EQ(plan_of({"4883ec08 90 4883c408 c3"}, {}), "0*; uretprobe 0*");
+}
+
+TEST(Uretprobe, IsNotUsedWhereTheReturnAddressCanBeSeen) {
+  EXPECT_EQ(plan_of({"55 4889e5 488b4508 5d c3"}, {}), "0; 9*");  // mov 8(%rbp),%rax
+  EXPECT_EQ(plan_of({"55 4889e5 4889e8 5d c3"}, {}), "0; 8*");    // mov %rbp,%rax
+  EXPECT_EQ(plan_of({"55 0f05 5d c3"}, {}), "0; 4*");             // syscall
+  EXPECT_EQ(plan_of({"55 4889fc 5d c3"}, {}), "0; 5*");           // mov %rdi,%rsp
+  EXPECT_EQ(plan_of({"55 5d c3"}, {}, {.go = true}), "0; 2*");
+}
+
+TEST(TailCall, IsFollowedToTheCalleesExits) {
+  EXPECT_EQ(plan_of({"e9fb000000", "55" + kCall + "5d c3"}), "0; 107*");
+  EXPECT_EQ(plan_of({"e9fb000000", "55 5d c3"}, {}), "0; uretprobe 100");
+  EXPECT_EQ(plan_of({"e9fb000000", "55 5d c3"}, {}, {.follow_tail_calls = false}), "0; tail 0");
+}
+
+TEST(TailCall, ToUnknownCodeEndsTheCallThere) {
+  EXPECT_EQ(plan_of({"55 5d ffe0"}), "0; tail 2*");
+  EXPECT_EQ(plan_of({"55 5d 0f8500800000 8b07 c3"}), "0; a*; tail 2 if=5");
+}
+
+TEST(TailCall, MutualOnesEnd) {
+  EXPECT_EQ(plan_of({"85ff 0f85f8000000 8b07 c3", "e9fbfeffff"}), "2; a*");
+}
+
+TEST(ColdPart, IsFollowedWithoutASymbol) {
+  const std::string hot = "55 0f85f9000000" + kCall + "5d c3";
+  EXPECT_EQ(plan_of({hot, kCall + "5d c3"}, {}, {.follow_tail_calls = false}), "0; d*; 106*");
+  EXPECT_EQ(plan_of({hot}), refusal(SkipReason::unknown_part));
+}
+
+TEST(Switch, IsNoExit) {
+  // lea table(%rip),%rdx; movslq (%rdx,%rdi,4),%rax; add %rdx,%rax; jmp *%rax; two cases
+  EXPECT_EQ(plan_of({"488d15f9000000 486304ba 4801d0 ffe0 8b07 c3 8b06 c3", "10ffffff 13ffffff"}),
+            "0*; 12*; 15*");
+  EXPECT_EQ(plan_of({"ffe7 8b07 c3"}), refusal(SkipReason::unclear_jump));
+}
+
+TEST(ExitSlide, ReachesTheJumpBeforeAStackCheck) {
+  // push %rbx; call; jne fail; mov %ebx,%eax; pop %rbx; ret; fail: call
+  const std::string code = "53" + kCall + "7504 89d8 5b c3" + kCall;
+  EXPECT_EQ(plan_of({code}), "0; 6 slot=rsp+8 if=4 result=rbx/4");
+  EXPECT_EQ(plan_of({code}, {ExitProbes::ret}), "0; b*");
+  EXPECT_EQ(plan_of({code}, {ExitProbes::sites}, {.keep_results = true}), "0; b*");
+}
+
+TEST(ExitSlide, CoversEachWayIntoASharedEpilogue) {
+  // push; mov; call; je 1f; call; jmp 2f; 1: mov $-1,%eax; 2: leave; ret
+  EXPECT_EQ(plan_of({"55 4889e5" + kCall + "7407" + kCall + "eb05 b8ffffffff c9 c3"}),
+            "0; 10 slot=rbp+8; 9 slot=rbp+8 if=4 result=-1/4");
+}
+
+TEST(ExitSlide, ReadsAResultFromTheStack) {
+  // ...; nop; mov -4(%rbp),%eax; leave; ret
+  EXPECT_EQ(plan_of({"55 4889e5" + kCall + "90 8b45fc c9 c3"}), "0; 9 slot=rbp+8 result=@rbp-4/4");
+  // The same with a store in between, which could change it.
+  EXPECT_EQ(plan_of({"55 4889e5" + kCall + "90 8945fc 8b45fc c9 c3"}), "0; 11*");
+}
+
+TEST(ExitSlide, StaysOutOfLoops) { EXPECT_EQ(plan_of({"55" + kCall + "75f9 5d c3"}), "0; 9*"); }
+
+TEST(StackMoves, AreTheJumpAfterTheStackPointerIsLoaded) {
+  const MachineCode code(
+      {"55 e8fa000000 5d c3", "4c89c4 ffe2"});  // the callee: mov %r8,%rsp; jmp *%rdx
+  const auto sites =
+      stack_move_sites(code.map(), code.range(0), 1, trace::StackMove::Kind::jump, false, {});
+  ASSERT_EQ(sites.size(), 1U);
+  EXPECT_EQ(text_of(sites[0]), "103*");
+}
+
+TEST(PlanProperty, EverySiteStartsASafeInstruction) {
+  const std::vector<std::string> pieces = {
+      "55",     "5d",   "c3",   "90",   "c9",   "4889e5",     "4883ec08",  "4883c408",
+      "7402",   "75fa", "eb03", "ffe0", "8b07", "89d8",       "c5f877",    "f0ff07",
+      "3effe0", "0f05", "cc",   "31c0", kCall,  "e9f0000000", "b8c355c390"};
+  ASSERT_TRUE(rc::check([&] {
+    std::vector<std::string> functions(2);
+    for (std::string& function : functions) {
+      const auto count = *rc::gen::inRange(1, 12);
+      for (int piece = 0; piece < count; ++piece) function += *rc::gen::elementOf(pieces);
+    }
+    const MachineCode code(functions);
+    const auto plan = Planner(code.map(), {}).plan({code.range(0)});
+    RC_ASSERT(!plan || code.holds_only_safe_sites(*plan));
+  }));
+}
+
+}  // namespace
+}  // namespace utrace::capture

@@ -1,0 +1,90 @@
+#include "capture/stream/record_decoder.h"
+
+#include <gtest/gtest.h>
+
+#include "base/overloaded.h"
+#include "capture/stream/mailbox.h"
+
+namespace utrace::capture {
+namespace {
+
+// Site 0 is the entry of function 0, and site 1 its exit.
+class DecoderTest : public testing::Test, public trace::EventSink {
+ protected:
+  DecoderTest() {
+    mailbox.post(trace::FunctionInfo{});
+    mailbox.post(NewSites{{{0}, {}}});
+    mailbox.post(trace::Coverage{0, trace::Coverage::State::on, {0}});
+    mailbox.post(ProcessLive{7});
+  }
+
+  void on_event(const trace::Event& event) override {
+    seen += std::visit(
+        Overloaded{
+            [](const trace::Entry&) { return "("; }, [](const trace::Exit&) { return ")"; },
+            [](const trace::Gap& gap) { return gap.scope == trace::Gap::Scope::thread ? "!" : ""; },
+            [](const auto&) { return ""; }},
+        event);
+  }
+  Result<> finish() override { return {}; }
+
+  void hit(record_kind kind, std::uint32_t site, std::uint16_t link = 1) {
+    const hit_record record{{mailbox.clock().now_ns() + 1, 7, 7, losses, losses,
+                             static_cast<__u8>(kind), 0, link, site}};
+    decoder.decode({reinterpret_cast<const std::uint8_t*>(&record), sizeof record});
+  }
+  void call() { hit(RECORD_ENTRY, 0), hit(RECORD_EXIT, 1); }
+
+  Mailbox mailbox;
+  RecordDecoder decoder{{}, mailbox, *this};
+  std::uint32_t losses = 0;
+  std::string seen;
+};
+
+TEST_F(DecoderTest, MarksALossJustWhereItWas) {
+  hit(RECORD_ENTRY, 0);
+  losses = 2;
+  hit(RECORD_EXIT, 1), call();
+  EXPECT_EQ(seen, "(!)()");
+}
+
+TEST_F(DecoderTest, DropsEntriesOfAPausedFunction) {
+  call();
+  mailbox.post(trace::Coverage{0, trace::Coverage::State::paused, {0}});
+  call();
+  EXPECT_EQ(seen, "())");
+}
+
+TEST_F(DecoderTest, DropsHitsFromAnExecUntilTheProbesAreLiveAgain) {
+  hit(RECORD_EXEC, 0), call();
+  EXPECT_EQ(seen, "");
+  mailbox.post(ProcessLive{7});
+  call();
+  EXPECT_EQ(seen, "()");
+}
+
+TEST_F(DecoderTest, CountsAnEntryOnceWhileItsLinkIsReplaced) {
+  call();
+  hit(RECORD_ENTRY, 0, 2), hit(RECORD_ENTRY, 0, 1), hit(RECORD_EXIT, 1, 2);
+  hit(RECORD_ENTRY, 0, 2), hit(RECORD_EXIT, 1, 2);
+  EXPECT_EQ(seen, "()()()");
+}
+
+TEST_F(DecoderTest, CountsAnEntryOnceThatIsAlsoAnExit) {
+  for (const std::uint16_t link : {1, 2, 1, 2, 1, 2})
+    hit(RECORD_ENTRY, 0, link), hit(RECORD_EXIT, 0, link);
+  EXPECT_EQ(std::ranges::count(seen, '('), 4);
+}
+
+TEST(Mappings, KeepNamesWithSpacesAndDropTheDeletedMark) {
+  const auto mappings = parse_mappings(
+      "1000-3000 r-xp 00002000 fe:00 42   /srv/my shop (deleted)\n"
+      "4000-5000 rw-p 00000000 00:00 0    [heap]\n");
+  ASSERT_EQ(mappings.size(), 1U);
+  EXPECT_EQ(mappings[0].path, "/srv/my shop");
+  EXPECT_EQ(address_in(mappings, mappings[0].file, 0x2010), 0x1010U);
+  EXPECT_EQ(address_in(mappings, mappings[0].file, 0x4000), std::nullopt);
+}
+
+}  // namespace
+}  // namespace utrace::capture

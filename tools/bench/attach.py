@@ -1,0 +1,51 @@
+"""From the command to live probes, and out again."""
+
+import time
+from pathlib import Path
+
+import tracers
+from common import UTRACE, WORK, Row, build, median, started
+
+
+def many_functions(count: int) -> Path:
+    """A program whose functions each push, call, pop and return. Assembly is quick to build."""
+    source = WORK / f"many{count}.s"
+    WORK.mkdir(parents=True, exist_ok=True)
+    body = ".globl {0}\n.type {0},@function\n{0}: push %rbx\ncall getchar@PLT\npop %rbx\nret\n.size {0},.-{0}\n"
+    names = ["main", *(f"f{number}" for number in range(count))]
+    source.write_text("".join(map(body.format, names)) + '.section .note.GNU-stack,"",@progbits\n')
+    return build(source, "gcc")
+
+
+def utrace_seconds(program: Path, and_out: bool) -> float:
+    with started(program) as target:
+        time.sleep(0.1)
+        start = time.perf_counter()
+        with tracers.attached("utrace: tracing", UTRACE, "-p", target.pid, "-F", "f[0-9]*"):
+            live = time.perf_counter()
+        return (time.perf_counter() if and_out else live) - start
+
+
+def run(quick: bool) -> list[Row]:
+    few, many, most = (5, 100, 500) if quick else (1000, 10000, 50000)
+    ours = median(3, lambda: utrace_seconds(many_functions(few), True))
+    # bpftrace takes minutes here, nearly all of them to close its probes one by one.
+    with started(many_functions(few)):
+        start = time.perf_counter()
+        with tracers.bpftrace(many_functions(few), ["f*"]):
+            pass
+        theirs = time.perf_counter() - start
+    live = median(3, lambda: utrace_seconds(many_functions(many), False))
+    whole = median(3, lambda: utrace_seconds(many_functions(most), True))
+    return [
+        Row(
+            f"{few:,} functions, in and out",
+            f"{ours:.2f} s",
+            f"bpftrace {theirs:.0f} s",
+            f"{ours / theirs:.3f}",
+            "at most 0.05",
+            ours / theirs <= 0.05,
+        ),
+        Row(f"{many:,} functions, until live", f"{live:.2f} s", target="under 1 s", met=live < 1),
+        Row(f"{most:,} functions, in and out", f"{whole:.2f} s", target="under 3 s", met=whole < 3),
+    ]

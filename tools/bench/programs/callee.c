@@ -1,0 +1,28 @@
+/* For each number on its input, calls each function that often and prints a call's nanoseconds. */
+#include <stdio.h>
+#include <time.h>
+
+static volatile long sink;
+
+__attribute__((noinline)) long leaf(long value) { return value + sink; }
+
+__attribute__((noinline)) static long helper(long value) { return value - sink; }
+
+__attribute__((noinline)) long caller(long value) { return helper(value) + 1; }
+
+static double time_of(long (*function)(long), long calls) {
+  struct timespec start;
+  struct timespec end;
+  clock_gettime(CLOCK_MONOTONIC, &start);
+  for (long call = 0; call < calls; ++call) sink = function(call) & 1;
+  clock_gettime(CLOCK_MONOTONIC, &end);
+  return ((end.tv_sec - start.tv_sec) * 1e9 + (end.tv_nsec - start.tv_nsec)) / calls;
+}
+
+int main(void) {
+  for (long calls = 0; scanf("%ld", &calls) == 1;) {
+    printf("%.1f %.1f\n", time_of(leaf, calls), time_of(caller, calls));
+    fflush(stdout);
+  }
+  return 0;
+}

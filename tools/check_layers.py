@@ -1,0 +1,52 @@
+#!/usr/bin/env python3
+"""Checks that each layer includes only the layers and libraries that it may use."""
+
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+
+# From an include's first component to what it stands for.
+PROVIDERS = {
+    "elfutils": "elfutils", "libelf.h": "elfutils", "gelf.h": "elfutils", "dwarf.h": "elfutils",
+    "llvm": "llvm", "Zydis": "zydis", "re2": "re2", "lzma.h": "lzma", "zstd.h": "zstd",
+    "bpf": "libbpf", "ncurses.h": "ncurses", "curses.h": "ncurses", "protozero": "protozero",
+    "rapidjson": "rapidjson", "zlib.h": "zlib", "CLI": "cli11",
+    **{layer: layer for layer in ("base", "symbolizer", "trace", "capture", "analysis", "views", "cli")},
+    **{header.name: "bpf" for header in (ROOT / "bpf").glob("*.h")},
+}  # fmt: skip
+
+MAY_USE = {
+    "bpf": {"bpf", "libbpf"},
+    "src/base": {"base"},
+    "symbolizer": {"symbolizer", "base", "elfutils", "llvm", "zydis", "re2", "lzma"},
+    "src/trace": {"trace", "base", "zstd"},
+    "src/capture": {"capture", "symbolizer", "trace", "base", "bpf", "libbpf"},
+    "src/analysis": {"analysis", "trace", "base"},
+    "src/views": {
+        "views",
+        "analysis",
+        "trace",
+        "base",
+        "ncurses",
+        "protozero",
+        "rapidjson",
+        "zlib",
+    },
+    "src/cli": {"cli", "views", "analysis", "capture", "symbolizer", "trace", "base", "cli11"},
+}
+
+
+def violations() -> Iterator[str]:
+    for layer, allowed in MAY_USE.items():
+        for path in sorted((ROOT / layer).rglob("*.[ch]*")):
+            for include in re.findall(r'^#include [<"](.+)[>"]', path.read_text(), re.MULTILINE):
+                provider = PROVIDERS.get(include.split("/")[0])
+                if provider is not None and provider not in allowed:
+                    yield f"{path.relative_to(ROOT)}: {layer} may not use {provider} ({include})"
+
+
+if __name__ == "__main__":
+    sys.exit("\n".join(violations()) or None)
