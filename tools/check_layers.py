@@ -21,7 +21,17 @@ PROVIDERS = {
 MAY_USE = {
     "bpf": {"bpf", "libbpf"},
     "src/base": {"base"},
-    "symbolizer": {"symbolizer", "base", "elfutils", "llvm", "zydis", "re2", "lzma"},
+    "symbolizer": {
+        "symbolizer",
+        "base",
+        "elfutils",
+        "llvm",
+        "zydis",
+        "re2",
+        "lzma",
+        "zlib",
+        "zstd",
+    },
     "src/trace": {"trace", "base", "zstd"},
     "src/capture": {"capture", "symbolizer", "trace", "base", "bpf", "libbpf"},
     "src/analysis": {"analysis", "trace", "base"},

@@ -33,7 +33,7 @@ def command_workload(*command: Word) -> Workload:
         with tracers.stopped_at_start(*command) as process, attach(process.pid):
             process.send_signal(signal.SIGCONT)
             usage = os.wait4(process.pid, 0)[2]
-        return usage.ru_utime + usage.ru_stime
+        return float(usage.ru_utime + usage.ru_stime)
 
     return work
 
@@ -58,15 +58,17 @@ def most_called(
         for row in profiles[0]
         if row["type"] == "function" and len(named.get(row["name"], ())) == 1
     ]
-    rows.sort(key=lambda row: -row["count"])
+    rows.sort(key=lambda row: -int(row["count"]))
     return [(named[row["name"]][0], row["count"]) for row in rows[:count]]
 
 
 def steps_of_call(match: Record) -> float:
     """As if each exit were as likely as the next."""
     entry, *exits = match["probes"]
-    stepped = [probe["stepped"] and probe["offset"] != entry["offset"] for probe in exits]
-    return float(entry["stepped"]) + sum(stepped) / max(len(stepped), 1)
+    stepped: list[bool] = [
+        probe["stepped"] and probe["offset"] != entry["offset"] for probe in exits
+    ]
+    return float(entry["stepped"]) + sum(map(int, stepped)) / max(len(stepped), 1)
 
 
 def rows_for(name: str, program: Path, work: Workload, pattern: str, count: int) -> list[Row]:

@@ -58,7 +58,7 @@ def utrace(pid: int, *options: Word, view: str = "profile") -> Iterator[list[Rec
     """Gives a list that holds the JSON lines once the block has ended."""
     records: list[Record] = []
     with tempfile.NamedTemporaryFile("r") as result:
-        command = (UTRACE, view, "--json", "-o", result.name, "-p", pid, *options)
+        command: list[Word] = [UTRACE, view, "--json", "-o", result.name, "-p", pid, *options]
         with attached("utrace: tracing", *command):
             yield records
         records += map(json.loads, Path(result.name).read_text().splitlines())
