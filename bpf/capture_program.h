@@ -29,7 +29,7 @@
 /* `base` and `other` are the earlier words at `base_at` and `other_at`. */
 enum capture_operation {
   CAPTURE_REGISTER, /* copies the register `source` */
-  CAPTURE_REMEMBER, /* keeps `base` for this frame's exit, as CAPTURE_REMEMBERED */
+  CAPTURE_REMEMBER, /* keeps `base` for this frame's exit, as the source `source` */
   CAPTURE_TEST,     /* succeeds if the low `bits` of `base`, less `operand`, are at most `span` */
   /* These copy at most `size` bytes from `base` + `operand`. */
   CAPTURE_BYTES,   /* further on by the low `bits` of `other`, if there is one */
@@ -44,6 +44,7 @@ enum capture_source {
   CAPTURE_PROBED_ADDRESS = 16,
   CAPTURE_THREAD_POINTER,
   CAPTURE_REMEMBERED,
+  CAPTURE_REMEMBERED_FUTURE,
 };
 
 struct capture_step {

@@ -10,13 +10,18 @@
 /* For the verifier: keeps clang from checking one copy of a value and using another. */
 #define PIN(value) asm volatile("" : "+r"(value))
 
-/* A word from a frame's entry, for its exit. Frames can collide here without harm: the word is an
+struct remembered_words {
+  __u64 buffer;
+  __u64 future;
+};
+
+/* Words from a frame's entry, for its exit. Frames can collide here without harm: each is an
  * address to copy from, and user space looks the copy up by the address that the entry saw. */
 struct {
   __uint(type, BPF_MAP_TYPE_ARRAY);
   __uint(max_entries, REMEMBERED_CELLS);
   __type(key, __u32);
-  __type(value, __u64);
+  __type(value, struct remembered_words);
 } remembered SEC(".maps");
 
 struct thread_struct___tls {
@@ -28,10 +33,12 @@ struct task_struct___tls {
 } __attribute__((preserve_access_index));
 
 /* Frames within a megabyte of one stack get distinct cells. */
-static __always_inline __u64* remembered_cell(__u64 frame_slot) {
+static __always_inline __u64* remembered_cell(__u64 frame_slot, __u8 source) {
   __u32 stack = (frame_slot >> 20) ^ (bpf_get_current_pid_tgid() >> 32 << 12);
   __u32 cell = ((frame_slot >> 4) + (stack * 0x9e3779b1u >> 16)) % REMEMBERED_CELLS;
-  return bpf_map_lookup_elem(&remembered, &cell);
+  struct remembered_words* words = bpf_map_lookup_elem(&remembered, &cell);
+  if (!words) return 0;
+  return source == CAPTURE_REMEMBERED ? &words->buffer : &words->future;
 }
 
 static __always_inline __u64 source_value(const struct pt_regs* regs, __u64 frame_slot,
@@ -59,8 +66,9 @@ static __always_inline __u64 source_value(const struct pt_regs* regs, __u64 fram
     case CAPTURE_STACK_POINTER: return frame_slot;
     case CAPTURE_THREAD_POINTER:
       return ((struct task_struct___tls*)bpf_get_current_task_btf())->thread.fsbase;
-    case CAPTURE_REMEMBERED: {
-      const __u64* cell = remembered_cell(frame_slot);
+    case CAPTURE_REMEMBERED:
+    case CAPTURE_REMEMBERED_FUTURE: {
+      const __u64* cell = remembered_cell(frame_slot, source);
       return cell ? *cell : 0;
     }
   }
@@ -138,7 +146,7 @@ static __always_inline __u64 run_step(const struct pt_regs* regs, __u64 frame_sl
     return sizeof(value);
   }
   if (step->operation == CAPTURE_REMEMBER) {
-    __u64* cell = remembered_cell(frame_slot);
+    __u64* cell = remembered_cell(frame_slot, step->source);
     if (cell) *cell = word_at(out, capacity, step->base_at);
     return 0;
   }

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 
+#include "analysis/span.h"
 #include "base/result.h"
 #include "trace/catalog.h"
 #include "trace/value.h"
@@ -14,6 +16,8 @@ enum class CallEnd : std::uint8_t {
   unwound,    // an exception, a panic, longjmp or its thread's exit passed through it
   open,       // still running when the trace ended; also any call in on_begin
   lost,       // its exit was not seen
+  cancelled,  // a future was dropped unfinished
+  gone,       // an inlined future either returned or was dropped
 };
 
 struct Call {
@@ -36,8 +40,15 @@ struct Call {
   std::uint64_t children_ns = 0;  // the timed calls directly within it
   std::uint64_t call_site = 0;    // the return address
   trace::CapturedValues values;
+  // Under --async, for a future's span and what its polls call. A task's calls share a stack, in
+  // which siblings can overlap; those of one lane never do.
+  std::uint64_t task = 0;
+  std::uint64_t lane = 0;
+  std::shared_ptr<const Span> span;
 
-  bool timed() const { return end != CallEnd::open && end != CallEnd::lost; }
+  bool timed() const {
+    return end != CallEnd::open && end != CallEnd::lost && (!span || span->timed());
+  }
   std::uint64_t duration_ns() const { return end_ns - start_ns; }
   std::uint64_t self_ns() const { return duration_ns() - children_ns; }
   // The time that it is known to have taken, which is its part of its parent's `children_ns`.

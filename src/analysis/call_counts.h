@@ -13,6 +13,8 @@ struct CallCounts {
   std::uint64_t unwound = 0;
   std::uint64_t open = 0;
   std::uint64_t lost = 0;
+  std::uint64_t cancelled = 0;
+  std::uint64_t partial = 0;  // spans that ended, and whose wall time is unknown
 
   void add(const Call& call) {
     ++calls;
@@ -20,6 +22,8 @@ struct CallCounts {
     unwound += call.end == CallEnd::unwound;
     open += call.end == CallEnd::open;
     lost += call.end == CallEnd::lost;
+    cancelled += call.end == CallEnd::cancelled;
+    partial += !call.timed() && call.end != CallEnd::open && call.end != CallEnd::lost;
   }
   void add(const CallCounts& other) {
     calls += other.calls;
@@ -27,8 +31,10 @@ struct CallCounts {
     unwound += other.unwound;
     open += other.open;
     lost += other.lost;
+    cancelled += other.cancelled;
+    partial += other.partial;
   }
-  std::uint64_t timed() const { return calls - open - lost; }
+  std::uint64_t timed() const { return calls - open - lost - partial; }
 };
 
 }  // namespace utrace::analysis

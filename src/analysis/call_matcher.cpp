@@ -60,6 +60,9 @@ class CallMatcher final : public trace::EventSink {
   }
 
   void enter(const trace::Entry& entry) {
+    if (catalog_.function(entry.function).kind == trace::FunctionKind::future_drop) {
+      return calls_.on_event(entry);
+    }
     now_ns_ = entry.time_ns;
     FrameStack& stack = stacks_.for_entry(entry.thread, entry.frame);
     close_dead(stack, entry.frame.slot);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analysis/spans/span_joiner.h"
 #include "base/units.h"
 
 namespace utrace::analysis {
@@ -26,19 +27,50 @@ class FlightRecorder::Events final : public trace::EventSink {
   FlightRecorder& recorder_;
 };
 
-class FlightRecorder::Calls final : public CallSink {
+class FlightRecorder::Checks final : public CallSink {
  public:
-  explicit Calls(FlightRecorder& recorder) : recorder_(recorder) {}
+  explicit Checks(FlightRecorder& recorder) : recorder_(recorder) {}
 
-  void on_begin(const Call& call) override { recorder_.window_.on_begin(call); }
+  void on_begin(const Call& call) override {
+    if (!call.span || !recorder_.is_named(call.function)) return;
+    recorder_.pending_spans_.emplace(call.start_ns, call.id);
+  }
   void on_end(const Call& call) override {
-    recorder_.window_.on_end(call);
+    if (call.span) recorder_.pending_spans_.erase({call.start_ns, call.id});
     recorder_.check(call);
   }
   Result<> finish() override { return {}; }
 
  private:
   FlightRecorder& recorder_;
+};
+
+// The window keeps polls as they were, also where the triggers are for the spans that they make.
+class FlightRecorder::Calls final : public CallSink {
+ public:
+  explicit Calls(FlightRecorder& recorder)
+      : window_(recorder.window_),
+        checks_(recorder),
+        joiner_(recorder.catalog_.joins_polls() ? make_span_joiner(recorder.catalog_, checks_, 0)
+                                                : nullptr) {}
+
+  void on_begin(const Call& call) override {
+    window_.on_begin(call);
+    next().on_begin(call);
+  }
+  void on_end(const Call& call) override {
+    window_.on_end(call);
+    next().on_end(call);
+  }
+  void on_event(const trace::Event& event) override { next().on_event(event); }
+  Result<> finish() override { return next().finish(); }
+
+ private:
+  CallSink& next() { return joiner_ ? *joiner_ : checks_; }
+
+  FlightWindow& window_;
+  Checks checks_;
+  std::unique_ptr<CallSink> joiner_;
 };
 
 std::unique_ptr<trace::EventSink> FlightRecorder::make_event_sink() {
@@ -70,6 +102,12 @@ void FlightRecorder::check(const Call& call) {
                            call.thread.tid)};
   }
   firing_->call_id = std::min(firing_->call_id, call.id);
+  if (call.span) firing_->span_start_ns = std::min(firing_->span_start_ns, call.start_ns);
+}
+
+bool FlightRecorder::is_named(trace::FunctionId function) {
+  return std::ranges::any_of(triggers_of(function),
+                             [](const Trigger* trigger) { return !trigger->pattern.empty(); });
 }
 
 const std::vector<const Trigger*>& FlightRecorder::triggers_of(trace::FunctionId function) {
@@ -90,12 +128,12 @@ const std::vector<const Trigger*>& FlightRecorder::triggers_of(trace::FunctionId
 void FlightRecorder::drop_old_blocks() {
   constexpr std::size_t kShareOfUnnamed = 8;
   const auto may_fire = [&](trace::FunctionId id) { return !triggers_of(id).empty(); };
-  const auto is_named = [&](trace::FunctionId id) {
-    return std::ranges::any_of(triggers_of(id),
-                               [](auto* named) { return !named->pattern.empty(); });
-  };
-  window_.drop_before({window_start_ns_, window_.oldest_open_call(may_fire)});
-  window_.drop_before({window_start_ns_, window_.oldest_open_call(is_named)},
+  const auto named = [&](trace::FunctionId id) { return is_named(id); };
+  const std::uint64_t start_ns = pending_spans_.empty()
+                                     ? window_start_ns_
+                                     : std::min(window_start_ns_, pending_spans_.begin()->first);
+  window_.drop_before({start_ns, window_.oldest_open_call(may_fire)});
+  window_.drop_before({start_ns, window_.oldest_open_call(named)},
                       options_.max_bytes / kShareOfUnnamed);
 }
 
@@ -105,7 +143,8 @@ void FlightRecorder::write_window() {
   const std::string path = options_.path_of_window(++written_);
   status_ = [&]() -> Result<> {
     trace::RecordingWriter writer(UTRACE_TRY(StagedFile::create(path)));
-    return window_.write({window_start_ns_, firing.call_id}, firing.reason, writer);
+    return window_.write({std::min(window_start_ns_, firing.span_start_ns), firing.call_id},
+                         firing.reason, writer);
   }();
   if (status_) options_.note(fmt::format("wrote {}, as {}", path, firing.reason));
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <set>
 
 #include "analysis/flight_window.h"
 #include "analysis/trigger.h"
@@ -36,12 +37,15 @@ class FlightRecorder {
  private:
   class Events;
   class Calls;
+  class Checks;
   struct Firing {
     std::string reason;
     std::uint64_t call_id = FlightWindow::kNoCall;
+    std::uint64_t span_start_ns = ~std::uint64_t{0};
   };
 
   void on_tick(std::uint64_t time_ns);
+  bool is_named(trace::FunctionId function);
   void check(const Call& call);
   const std::vector<const Trigger*>& triggers_of(trace::FunctionId function);
   void drop_old_blocks();
@@ -53,6 +57,8 @@ class FlightRecorder {
   FlightOptions options_;
   FlightWindow window_;
   std::vector<std::vector<const Trigger*>> triggers_of_function_;
+  // The futures that a trigger names and that are pending, by their start and their id.
+  std::set<std::pair<std::uint64_t, std::uint64_t>> pending_spans_;
   std::optional<Firing> firing_;  // written at the next tick, when all threads have caught up
   std::uint64_t window_start_ns_ = 0;
   std::uint64_t written_ = 0;

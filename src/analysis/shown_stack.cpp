@@ -20,7 +20,12 @@ const Call& ShownStack::end(const Call& call) {
   const Level level = levels_.back();
   levels_.pop_back();
   place(call, level);
-  if (!levels_.empty()) levels_.back().children_ns += shown_.known_ns();
+  if (levels_.empty()) return shown_;
+  Level& parent = levels_.back();
+  const std::uint64_t new_ns = call.end_ns - std::min(call.end_ns, parent.children_end_ns);
+  parent.children_ns += call.task != 0 ? std::min(new_ns, shown_.known_ns()) : shown_.known_ns();
+  if (shown_.known_ns() != 0)
+    parent.children_end_ns = std::max(parent.children_end_ns, call.end_ns);
   return shown_;
 }
 

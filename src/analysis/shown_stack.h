@@ -23,6 +23,7 @@ class ShownStack {
     trace::FunctionId function = 0;
     bool recursive = false;
     std::uint64_t children_ns = 0;
+    std::uint64_t children_end_ns = 0;  // a future's can overlap, and count once
   };
 
   void place(const Call& call, const Level& level);

@@ -9,6 +9,7 @@
 
 #include "base/result.h"
 #include "symbolizer/binary.h"
+#include "symbolizer/future.h"
 #include "trace/definitions.h"
 
 namespace utrace::capture {
@@ -21,6 +22,7 @@ struct SearchOptions {
   std::vector<std::string> source_paths;  // -L
   std::vector<std::string> modules;       // --module
   std::vector<std::string> debug_files;   // --debug-file
+  symbolizer::FutureDetail futures = symbolizer::FutureDetail::names;
   // Called now and then during a long search; false cancels it.
   symbolizer::Progress progress;
 };

@@ -75,6 +75,9 @@ class ExportCommand : public View {
     if (path == "-" && format_.is_binary && ::isatty(STDOUT_FILENO) != 0) {
       return fail_usage("{} is not for a terminal: give -o FILE", format_.name);
     }
+    if (request.needs.futures && format_.make == nullptr) {
+      return fail_usage("ctf has only the calls of threads: leave out --async, or use perfetto");
+    }
     if (request.compensate && format_.is_timeline) {
       return fail_usage("--compensate would misplace calls in a timeline: leave it out with {}",
                         format_.name);

@@ -142,6 +142,8 @@ Result<std::unique_ptr<trace::EventSource>> LiveOptions::open(
   options.search.also_probe = needs.also_probe;
   options.values.results = needs.results;
   options.values.arguments = needs.arguments;
+  if (needs.arguments) options.search.futures = symbolizer::FutureDetail::arguments;
+  if (needs.futures) options.search.futures = symbolizer::FutureDetail::spans;
   options.call_sites = needs.call_sites;
   options.source_lines = needs.source_lines;
   options.on_waiting = [](capture::Pid pid) {

@@ -22,6 +22,7 @@ struct SourceNeeds {
   bool source_lines = false;  // each function's file and line
   bool results = true;        // return values, also for `error`
   bool arguments = false;
+  bool futures = false;        // --async
   bool owns_stdout = false;    // JSON or an export goes there: a command's own goes to stderr
   bool owns_terminal = false;  // an interactive view: a command gets no terminal
   // Patterns to probe besides -F or the default. Each must match, and the budget pauses them last.

@@ -34,6 +34,8 @@ void CommonOptions::add_to(Options& options) {
   options.group("Values");
   options.flag("-R,--raw", request_.style.raw_results, "Show return values of unknown type too");
   options.flag("-A,--args", request_.needs.arguments, "Capture and show arguments");
+  options.flag("--async", request_.needs.futures,
+               "Join a Rust future's polls into one span; times are then wall times");
   options.flag("--srcline", request_.style.source_lines, "Show each function's file and line");
 }
 

@@ -124,6 +124,7 @@ Result<int> run_session(const Request& request, View& view, const Stages& stages
       UTRACE_TRY(request.input_path.empty() ? request.live.open(request.command, request.needs)
                                             : trace::open_recording(request.input_path));
   trace::Catalog catalog;
+  if (request.needs.futures) catalog.join_polls();
   Notes notes(request.product == Product::screen && ::isatty(STDERR_FILENO) != 0);
   const views::Context context{catalog, output, request.style, [&](std::string_view text) {
                                  output.flush();
@@ -131,6 +132,7 @@ Result<int> run_session(const Request& request, View& view, const Stages& stages
                                }};
   const Run run{request, context, source->control(),
                 [&](const std::string& path, trace::Catalog& other, analysis::CallSink& sink) {
+                  if (request.needs.futures) other.join_polls();
                   return replay_into(path, stages, other, sink);
                 }};
   const CallSinkPtr sink = UTRACE_TRY(view.make_sink(run));

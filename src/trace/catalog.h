@@ -22,6 +22,17 @@ class Catalog {
   const std::vector<Skipped>& skipped() const { return skipped_; }
   const Tick& last_tick() const { return last_tick_; }
 
+  // Under --async, a future's polls are joined into a span where its layout is known.
+  void join_polls() { joins_polls_ = true; }
+  bool joins_polls() const { return joins_polls_; }
+  bool has_spans(FunctionId id) const {
+    const FunctionInfo& info = function(id);
+    return joins_polls_ && info.kind == FunctionKind::poll && (info.future || info.inlined_future);
+  }
+  bool has_polls(FunctionId id) const {
+    return function(id).kind == FunctionKind::poll && !has_spans(id);
+  }
+
   // Whether the budget ever paused it, so that its counts are lower bounds.
   bool sampled(FunctionId id) const { return sampled_[id]; }
   // Null where the source did not describe it.
@@ -40,6 +51,7 @@ class Catalog {
   std::map<std::pair<std::uint32_t, std::uint64_t>, CallSiteInfo> call_sites_;
   std::unordered_map<std::uint32_t, std::string> thread_names_;
   Tick last_tick_;
+  bool joins_polls_ = false;
 };
 
 }  // namespace utrace::trace

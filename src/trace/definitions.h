@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "base/future_layout.h"
 #include "base/value_layout.h"
 
 namespace utrace::trace {
@@ -62,6 +63,7 @@ enum class FunctionKind : std::uint8_t {
   poll,  // the body of a Rust async function: a call is one poll
   system_call,
   kernel,
+  future_drop,  // drops a Rust future; it has entries alone, which are no calls
 };
 
 struct FunctionInfo {
@@ -82,12 +84,14 @@ struct FunctionInfo {
   ValueLayouts values;
   bool exit_follows_any_jump = false;  // a uretprobe: whatever enters its slot is a tail callee
   std::uint64_t continues = 0;  // of a `.part` clone: the address of the function's first half
+  std::optional<FutureLayout> future;  // of what it polls or drops
+  bool inlined_future = false;         // it has no probes: its spans come from another's layout
 
   template <class Visit>
   void fields(Visit&& visit) {
     visit(id, name, symbol, aliases, module, address, file, line, kind, undercounted,
           loops_to_entry, tail_callees, inner_cost_ns, total_cost_ns, values, exit_follows_any_jump,
-          continues);
+          continues, future, inlined_future);
   }
 };
 

@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "base/text.h"
+#include "trace/future_state.h"
 #include "trace/values/printer.h"
 #include "trace/values/scalars.h"
 
@@ -32,8 +33,22 @@ ValueSource result_source(const ValueLayouts& layouts, const CapturedValues& cap
           Snapshot(captured.at_entry)};
 }
 
-ValueSource argument_source(const ValueLayout& argument, const CapturedValues& captured) {
-  return {argument, Snapshot(captured.at_entry), Snapshot(captured.at_entry)};
+// An async function's arguments lie in its future, until the first poll moves them out.
+ValueSource argument_source(const FunctionInfo& function, const ValueLayout& argument,
+                            const CapturedValues& captured) {
+  Bytes bytes =
+      captured.of == CapturedValues::Of::call ? captured.at_entry : captured.at_first_poll;
+  if (function.future && state_before_poll(*function.future, bytes) != kFutureUnpolled) bytes = {};
+  return {argument, Snapshot(bytes), Snapshot(bytes)};
+}
+
+Value future_output(const FunctionInfo& function, const CapturedValues& captured) {
+  if (function.values.returns != ValueLayouts::Returns::value) return {Value::Kind::unknown, "?"};
+  const ValueSource source = result_source(function.values, captured);
+  const auto output = Object(source).field("0");
+  if (!output) return {Value::Kind::unknown, "?"};
+  const Value value = print_object(*output, function.values.syntax);
+  return value.text == "()" ? Value{Value::Kind::nothing} : value;
 }
 
 bool has_set_errno(const ValueLayouts& layouts, const CapturedValues& captured) {
@@ -111,6 +126,8 @@ void add_errno(Value& value, int code) {
 Value decode_result(const FunctionInfo& function, const CapturedValues& captured) {
   const ValueLayouts& layouts = function.values;
   if (layouts.returns == ValueLayouts::Returns::nothing) return {Value::Kind::nothing};
+  if (captured.of == CapturedValues::Of::nothing) return {Value::Kind::unknown, "?"};
+  if (captured.of == CapturedValues::Of::future) return future_output(function, captured);
   if (const auto number = plain_integer(layouts, captured.result_register))
     return plain_value(*number);
   const ValueSource source = result_source(layouts, captured);
@@ -137,7 +154,7 @@ std::vector<NamedValue> decode_arguments(const FunctionInfo& function,
   std::vector<NamedValue> values;
   values.reserve(function.values.arguments.size());
   for (const ValueLayout& argument : function.values.arguments) {
-    const ValueSource source = argument_source(argument, captured);
+    const ValueSource source = argument_source(function, argument, captured);
     values.push_back(
         {printable(argument.name), print_object(Object(source), function.values.syntax)});
   }
@@ -149,13 +166,16 @@ std::optional<Value> decode_part(const FunctionInfo& function, const CapturedVal
   const ValueLayouts& layouts = function.values;
   if (argument == nullptr && fields.empty()) return decode_result(function, captured);
   if (argument == nullptr && layouts.returns != ValueLayouts::Returns::value) return std::nullopt;
-  const ValueSource source =
-      argument != nullptr ? argument_source(*argument, captured) : result_source(layouts, captured);
+  const ValueSource source = argument != nullptr ? argument_source(function, *argument, captured)
+                                                 : result_source(layouts, captured);
   std::optional<Object> object = Object(source);
-  for (const std::string& name : fields) {
-    object = object->field(name);
-    if (!object) return std::nullopt;
+  if (argument == nullptr && captured.of != CapturedValues::Of::call) {
+    object = captured.of == CapturedValues::Of::future ? object->field("0") : std::nullopt;
   }
+  for (const std::string& name : fields) {
+    if (object) object = object->field(name);
+  }
+  if (!object) return std::nullopt;
   return print_object(*object, layouts.syntax);
 }
 

@@ -16,6 +16,9 @@ struct CapturedValues {
   ByteBuffer at_entry;
   ByteBuffer at_exit;
   std::uint64_t result_register = 0;
+  // Of a future, the three above are its last poll's, and its result is what that made Ready.
+  enum class Of : std::uint8_t { call, future, nothing } of = Of::call;
+  ByteBuffer at_first_poll;
 };
 
 struct Value {

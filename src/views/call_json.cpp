@@ -1,5 +1,7 @@
 #include "views/call_json.h"
 
+#include "views/span_labels.h"
+
 namespace utrace::views {
 namespace {
 
@@ -43,12 +45,13 @@ void CallJson::write_entry(JsonWriter& json, const analysis::Call& call) {
   call.parent_id == 0 ? json.null() : json.number(call.parent_id);
   json.key("pid").number(call.thread.pid).key("tid").number(call.thread.tid);
   if (call.goroutine != 0) json.key("goroutine").number(call.goroutine);
+  if (call.task != 0) json.key("task").number(call.task);
   json.key("function_id").number(call.function).key("name").raw(names_.json(call.function));
   json.key("depth").number(call.depth).key("start_ns").number(call.start_ns);
   write_call_site(json, catalog, call);
   write_arguments(json, trace::decode_arguments(function, call.values));
-  json.key("inlined").boolean(false);
-  if (function.kind == trace::FunctionKind::poll) json.key("poll").boolean(true);
+  json.key("inlined").boolean(call.span && call.span->inlined);
+  if (function.kind == trace::FunctionKind::poll && !call.span) json.key("poll").boolean(true);
   if (call.inherited) json.key("inherited").boolean(true);
   if (context_.style.source_lines && !function.file.empty()) {
     json.key("file").string(function.file).key("line").number(function.line);
@@ -58,7 +61,9 @@ void CallJson::write_entry(JsonWriter& json, const analysis::Call& call) {
 void CallJson::write_exit(JsonWriter& json, const analysis::Call& call) const {
   if (call.timed()) json.key("duration_ns").number(call.duration_ns());
   json.key("end").string(end_name(call.end));
-  if (call.end == analysis::CallEnd::returned) {
+  if (call.span) write_span_fields(json, context_.catalog, *call.span);
+  if (call.end == analysis::CallEnd::returned &&
+      call.values.of != trace::CapturedValues::Of::nothing) {
     const trace::FunctionInfo& function = context_.catalog.function(call.function);
     write_result_fields(json, trace::decode_result(function, call.values));
     json.key("ret_raw").hex(call.values.result_register);
@@ -75,6 +80,8 @@ void write_result_fields(JsonWriter& json, const trace::Value& result) {
 void write_outcome_fields(JsonWriter& json, const analysis::CallCounts& counts) {
   json.key("unwound").number(counts.unwound);
   json.key("open").number(counts.open).key("lost").number(counts.lost);
+  if (counts.cancelled != 0) json.key("cancelled").number(counts.cancelled);
+  if (counts.partial != 0) json.key("partial").number(counts.partial);
 }
 
 }  // namespace utrace::views

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "views/span_labels.h"
 
 namespace utrace::views {
 namespace {
@@ -74,6 +75,7 @@ std::string_view CallText::waiting(const analysis::Call& call) {
   add_margin(call, call.start_ns, true);
   add_signature(call);
   if (call.end == analysis::CallEnd::lost) comment("exit lost, so it may have ended");
+  if (call.span) comment(waiting_remark(catalog_, call));
   comment_on_entry(call);
   return end_line();
 }
@@ -105,6 +107,7 @@ void CallText::add_margin(const analysis::Call& call, std::uint64_t time_ns, boo
   }
   if (columns_.depth) line_ += fmt::format("{:5} ", call.depth);
   if (call.goroutine != 0) line_ += fmt::format("{:14} ", goroutine_label(call.goroutine));
+  if (call.task != 0) line_ += fmt::format("task {} ", call.task);
   line_ += '|';
   line_.append(1 + indentation(call.depth), ' ');
 }
@@ -133,11 +136,13 @@ void CallText::add_signature(const analysis::Call& call) {
 
 void CallText::add_result(const analysis::Call& call) {
   if (call.end != analysis::CallEnd::returned) return;
+  if (call.values.of == trace::CapturedValues::Of::nothing) return;
   const trace::FunctionInfo& function = catalog_.function(call.function);
   const ValueLayouts::Returns returns = function.values.returns;
   if (returns == ValueLayouts::Returns::nothing) return;
   if (returns == ValueLayouts::Returns::unknown && !style_.raw_results) return;
   const trace::Value value = trace::decode_result(function, call.values);
+  if (value.kind == trace::Value::Kind::nothing) return;
   line_ += " = ";
   add_painted(call.error ? color::kRed : color::kCyan, value.text);
 }
@@ -151,20 +156,25 @@ void CallText::add_painted(std::string_view color, std::string_view text) {
 
 void CallText::comment_on_entry(const analysis::Call& call) {
   const trace::FunctionInfo& function = catalog_.function(call.function);
-  if (function.kind == trace::FunctionKind::poll) comment("poll");
+  if (function.kind == trace::FunctionKind::poll && !call.span) comment("poll");
   if (call.inherited) comment("since the fork");
   if (catalog_.sampled(call.function)) comment("sampled");
   if (style_.source_lines && !function.file.empty()) {
     comment(source_position(function.file, function.line));
   }
-  if (columns_.call_site) comment("from " + call_site_text(catalog_, call));
+  if (columns_.call_site && !call.span) comment("from " + call_site_text(catalog_, call));
 }
 
 void CallText::comment_on_exit(const analysis::Call& call) {
+  if (call.span) {
+    for (const std::string& remark : span_remarks(catalog_, call)) comment(remark);
+  }
   switch (call.end) {
     case analysis::CallEnd::returned: break;
     case analysis::CallEnd::tail_call: return comment("tail call");
     case analysis::CallEnd::unwound: return comment("unwound");
+    case analysis::CallEnd::cancelled: return comment("cancelled");
+    case analysis::CallEnd::gone: return comment("returned or cancelled");
     case analysis::CallEnd::open: return comment("still open");
     case analysis::CallEnd::lost: return comment("exit lost");
   }

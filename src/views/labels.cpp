@@ -29,7 +29,8 @@ std::string function_marks(const trace::Catalog& catalog, trace::FunctionId id) 
   std::string marks;
   if (catalog.sampled(id)) marks += " [sampled]";
   if (function.undercounted) marks += " [undercounted]";
-  if (function.kind == trace::FunctionKind::poll) marks += " [poll]";
+  if (catalog.has_polls(id)) marks += " [poll]";
+  if (catalog.has_spans(id)) marks += " [async]";
   return marks;
 }
 
@@ -42,7 +43,8 @@ void write_function_fields(JsonWriter& json, const trace::Catalog& catalog, trac
   json.key("function_id").number(id).key("name").string(function.name);
   json.key("sampled").boolean(catalog.sampled(id));
   json.key("undercounted").boolean(function.undercounted);
-  if (function.kind == trace::FunctionKind::poll) json.key("poll").boolean(true);
+  if (catalog.has_polls(id)) json.key("poll").boolean(true);
+  if (catalog.has_spans(id)) json.key("async").boolean(true);
   if (!function.file.empty())
     json.key("file").string(function.file).key("line").number(function.line);
 }
@@ -78,6 +80,8 @@ std::string_view end_name(analysis::CallEnd end) {
     case analysis::CallEnd::tail_call: return "tail_call";
     case analysis::CallEnd::unwound: return "unwound";
     case analysis::CallEnd::open: return "open";
+    case analysis::CallEnd::cancelled: return "cancelled";
+    case analysis::CallEnd::gone: return "gone";
     case analysis::CallEnd::lost: break;
   }
   return "lost";

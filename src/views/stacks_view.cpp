@@ -8,6 +8,7 @@
 #include "base/units.h"
 #include "views/call_json.h"
 #include "views/call_text.h"
+#include "views/span_labels.h"
 
 namespace utrace::views {
 namespace {
@@ -26,8 +27,8 @@ class StacksView : public analysis::CallSink {
               : call.end != analysis::CallEnd::open) {
       return;
     }
-    Stack& stack =
-        stacks_[{call.thread.pid, call.goroutine != 0 ? 0 : call.thread.tid, call.stack}];
+    Stack& stack = stacks_[{
+        call.thread.pid, call.goroutine != 0 || call.task != 0 ? 0 : call.thread.tid, call.stack}];
     stack.thread_name = context_.catalog.thread_name(call.thread.tid);
     stack.calls.push_back(call);
     stack.calls.back().end_ns = at_ns.value_or(call.end_ns);
@@ -84,7 +85,9 @@ class StacksView : public analysis::CallSink {
     context_.output.write(text.heading("AGE"));
     for (const auto& [key, stack] : stacks_) {
       const analysis::Call& innermost = stack.calls.back();
-      if (innermost.goroutine != 0) {
+      if (innermost.task != 0) {
+        context_.output.print("\n# task {}\n", innermost.task);
+      } else if (innermost.goroutine != 0) {
         context_.output.print("\n# {}\n", goroutine_label(innermost.goroutine));
       } else {
         context_.output.print("\n# thread {}{}{}\n", innermost.thread.tid,
@@ -102,9 +105,11 @@ class StacksView : public analysis::CallSink {
       json.begin_line("stack").key("pid").number(innermost.thread.pid);
       json.key("tid").number(innermost.thread.tid).key("thread_name").string(stack.thread_name);
       if (innermost.goroutine != 0) json.key("goroutine").number(innermost.goroutine);
+      if (innermost.task != 0) json.key("task").number(innermost.task);
       json.key("time_ns").number(innermost.end_ns).key("calls").begin_array();
       for (const analysis::Call& call : stack.calls) {
         fields.write_entry(json.begin_object(), call);
+        if (call.span) write_waiting_field(json, context_.catalog, call);
         json.key("age_ns").number(call.duration_ns());
         json.key("lost").boolean(call.end == analysis::CallEnd::lost).end_object();
       }
@@ -114,7 +119,7 @@ class StacksView : public analysis::CallSink {
 
   const Context& context_;
   StacksOptions options_;
-  // By process, thread (0 for a goroutine, which moves between them) and stack.
+  // By process, thread (0 for a goroutine or a task, which moves between them) and stack.
   std::map<std::tuple<std::uint32_t, std::uint32_t, std::uint64_t>, Stack> stacks_;
 };
 

@@ -72,8 +72,10 @@ std::string stat_phrase(const analysis::CallStats& stats,
 
 std::string outcome_suffix(const analysis::CallCounts& counts) {
   std::string text;
-  for (const auto& [count, word] : {std::pair(counts.open, "open"), std::pair(counts.lost, "lost"),
-                                    std::pair(counts.unwound, "unwound")}) {
+  for (const auto& [count, word] :
+       {std::pair(counts.open, "open"), std::pair(counts.lost, "lost"),
+        std::pair(counts.unwound, "unwound"), std::pair(counts.cancelled, "cancelled"),
+        std::pair(counts.partial, "partial")}) {
     if (count != 0) text += fmt::format("{}{} {}", text.empty() ? " (" : ", ", count, word);
   }
   return text.empty() ? text : text + ")";

@@ -43,6 +43,15 @@ void note_functions(std::vector<std::string>& notes, const std::vector<std::stri
   notes.push_back(std::move(note));
 }
 
+void note_polls(std::vector<std::string>& notes, const trace::Catalog& catalog) {
+  note_functions(
+      notes,
+      names_where(catalog, [&](const auto& function) { return catalog.has_polls(function.id); }),
+      catalog.joins_polls()
+          ? "shown as polls, as spans need debug = true, and --async also when recording"
+          : "shown as polls, without the waits between them (--async gives wall times)");
+}
+
 }  // namespace
 
 std::string wall_time_text(std::uint64_t ns_since_1970) {
@@ -92,6 +101,7 @@ std::vector<std::string> summary_notes(const trace::Catalog& catalog,
   note_functions(notes, skipped, "skipped");
   note_functions(notes, undercounted_names(catalog),
                  "undercounted, as inlined copies are not traced");
+  note_polls(notes, catalog);
   note_functions(notes, sampled_names(catalog), "sampled to stay within --max-overhead");
 
   const trace::Tick& tick = catalog.last_tick();

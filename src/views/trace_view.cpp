@@ -109,7 +109,7 @@ class TraceAsJson : public analysis::CallSink {
   void on_begin(const analysis::Call&) override {}
 
   void on_end(const analysis::Call& call) override {
-    fields_.write_entry(json_.begin_line("call"), call);
+    fields_.write_entry(json_.begin_line(call.span ? "span" : "call"), call);
     fields_.write_exit(json_, call);
     if (columns_.self && call.timed()) json_.key("self_ns").number(call.self_ns());
     if (columns_.thread_name)

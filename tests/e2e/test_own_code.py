@@ -16,7 +16,7 @@ STORE = sorted(
     + [f"store::Money::operator{sign}" for sign in ("+", "*", "[]")]
 )
 SHOP = sorted(
-    ["shop::main", "shop::main::{{closure}}", "shop::pay", "shop::pay::{{closure}}"]
+    ["shop::main", "shop::main::{{closure}}", "shop::pay"]
     + ["shop::keep", "shop::keep", "shop::small", "shop::Cart::total"]
     + ["<shop::Cart as core::fmt::Display>::fmt", "<shop::Cart as core::ops::drop::Drop>::drop"]
     + ["<shop::Cart as wire_codec::Encode>::code", "<shop::Idle as alloc::task::Wake>::wake"]
@@ -61,12 +61,13 @@ def in_legacy_style(found):
 @pytest.mark.parametrize("flags", ["", V0, "-Cdebuginfo=0", f"-Cdebuginfo=0 {V0}"])
 def test_cargo_workspace(flags):
     program = workspace(flags)
-    assert in_legacy_style(names(program)) == WORKSPACE
-    assert in_legacy_style(names(program, "-F", "crate::*")) == WORKSPACE
-    assert in_legacy_style(names(program, "-F", "shop::*")) == SHOP
+    # Only DWARF tells an async function's body from a block within it.
+    body = ["shop::pay::{{closure}}"] if "debuginfo=0" in flags else []
+    assert in_legacy_style(names(program)) == sorted(WORKSPACE + body)
+    assert in_legacy_style(names(program, "-F", "crate::*")) == sorted(WORKSPACE + body)
+    assert in_legacy_style(names(program, "-F", "shop::*")) == sorted(SHOP + body)
     assert names(program, "-F", "crate::charge") == ["billing::charge"]
-    async_function = ["shop::pay", "shop::pay::{{closure}}"]
-    assert in_legacy_style(names(program, "-F", "shop::pay")) == async_function
+    assert in_legacy_style(names(program, "-F", "shop::pay")) == ["shop::pay", *body]
     assert names(program, "-F", "shop::main") == ["shop::main"]
 
 

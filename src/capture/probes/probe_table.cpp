@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "capture/futures/future_probes.h"
 #include "capture/plan/entry_site.h"
 #include "capture/plan/stack_moves.h"
 
@@ -178,12 +179,15 @@ Result<AddedFunctions> ProbeTable::add_functions(ModuleId module_id,
   std::stable_partition(pending.begin(), pending.end(),
                         [](const PendingFunction& next) { return next.request.keep_results; });
 
+  std::vector<FunctionFuture> futures;
   for (PendingFunction& next : pending) {
-    const auto plan = planner_of(module).plan(next.request);
+    auto plan = planner_of(module).plan(next.request);
     if (!plan) {
       skip(*next.match, plan.error());
       continue;
     }
+    const symbolizer::Future* future = next.match->function.future.get();
+    if (future != nullptr && future->dropped) plan->exits.clear();
     if (sites_.size() + 1 + plan->exits.size() > MAX_SITES) return too_many();
     const FunctionId id = functions_.size();
     if (!module.functions_at.emplace(next.request.code.start, id).second) continue;
@@ -193,6 +197,12 @@ Result<AddedFunctions> ProbeTable::add_functions(ModuleId module_id,
     place(id, *plan);
     added.functions.push_back(describe_function(id, *next.match, *plan));
     added.functions.back().values = std::move(next.values.layouts);
+    if (future != nullptr) futures.emplace_back(id, future);
+  }
+  describe_futures(futures, added.functions);
+  for (std::size_t id = functions_.size();
+       !added.functions.empty() && id <= added.functions.back().id; ++id) {
+    functions_.push_back({.module = module_id, .state = ProbedFunction::State::off});
   }
   return added;
 }

@@ -33,6 +33,8 @@ void add_also_probed(std::vector<symbolizer::Selected> functions, FileMatches& f
                                  [](const Match& match) { return match.function.code.start; });
     if (place != found.matches.end() && place->function.code == selected.function.code) {
       place->named_exactly = true;
+      auto& future = place->function.future;
+      if (future && future->inlined.empty()) future = selected.function.future;
     } else {
       found.matches.insert(place, {std::move(selected.function), true, selected.undercounted});
     }
@@ -81,7 +83,8 @@ Result<> FunctionSearch::State::search_file(const ProgramFile& file, FileMatches
   if (also_probe.empty()) return {};
 
   selection = UTRACE_TRY(symbolizer::select_functions(
-      *found.binary, {.include = also_probe, .read_pointer = file.read_pointer}));
+      *found.binary,
+      {.include = also_probe, .read_pointer = file.read_pointer, .futures = query.futures}));
   if (selection.functions.empty() && !selection.unreachable.empty()) {
     return fail("cannot trigger on {}: {}", selection.unreachable[0].name,
                 selection.unreachable[0].reason);
@@ -154,6 +157,7 @@ Result<FunctionSearch> FunctionSearch::create(SearchOptions options) {
   state->query.include = UTRACE_TRY(Patterns::create(options.include, mode));
   state->query.exclude = UTRACE_TRY(Patterns::create(options.exclude, mode));
   state->query.source_paths = options.source_paths;
+  state->query.futures = options.futures;
   state->also_probe = UTRACE_TRY(Patterns::create(options.also_probe, mode));
   for (const std::string& path : options.debug_files) {
     if (::access(path.c_str(), R_OK) != 0) return fail_errno("cannot read --debug-file {}", path);

@@ -63,8 +63,11 @@ std::optional<OutputOffset> ProgramBuilder::test(OutputOffset word, std::uint8_t
   return data ? std::optional<OutputOffset>(*data - CAPTURE_LABEL_SIZE) : std::nullopt;
 }
 
-void ProgramBuilder::remember(OutputOffset word) {
-  add({.needs_at = CAPTURE_NOWHERE, .base_at = word, .operation = CAPTURE_REMEMBER},
+void ProgramBuilder::remember(OutputOffset word, capture_source as) {
+  add({.needs_at = CAPTURE_NOWHERE,
+       .base_at = word,
+       .operation = CAPTURE_REMEMBER,
+       .source = static_cast<std::uint8_t>(as)},
       trace::CopyKind::control, 0);
 }
 

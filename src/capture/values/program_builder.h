@@ -32,7 +32,7 @@ class ProgramBuilder {
   // Gives what a step that depends on the test takes as `needs`.
   std::optional<OutputOffset> test(OutputOffset word, std::uint8_t bits, std::uint64_t low,
                                    std::uint64_t span, OutputOffset needs);
-  void remember(OutputOffset word);
+  void remember(OutputOffset word, capture_source as);
 
   const capture_program& program() const { return program_; }
   bool overflowed() const { return overflowed_; }

@@ -3,6 +3,7 @@
 #include <limits>
 #include <map>
 
+#include "capture/futures/future_probes.h"
 #include "capture/values/stated_results.h"
 #include "capture/values/value_copier.h"
 #include "symbolizer/values.h"
@@ -74,21 +75,26 @@ Result<ValuePlanner> ValuePlanner::create(const ValueOptions& options) {
 ValuePlan ValuePlanner::plan(const symbolizer::Binary& binary,
                              const symbolizer::Function& function) {
   const ValueOptions& options = state_->options;
-  if (!options.results && !options.arguments) return {};
+  if (!options.results && !options.arguments && !function.future) return {};
   symbolizer::ValueReader& reader =
       state_->readers.try_emplace(&binary.parts(), binary).first->second;
-  ValuePlan plan{reader.layouts(function, options.results, options.arguments)};
+  const symbolizer::Future* future = function.future.get();
+  ValuePlan plan{reader.layouts(function, options.results, options.arguments && !future)};
   ValueLayouts& layouts = plan.layouts;
   state_->stated.apply(function, layouts);
 
   ProgramBuilder entry;
   ProgramBuilder exit;
+  if (future != nullptr) {
+    copy_future_states(*future, entry, exit);
+    if (options.arguments) layouts.arguments = future->arguments;
+  }
   if (layouts.returns == ValueLayouts::Returns::value) {
     for (const ValuePiece& piece : layouts.result.pieces) {
       const auto word = piece.base_at_entry
                             ? entry.copy_register(static_cast<std::uint8_t>(piece.base))
                             : std::nullopt;
-      if (word) entry.remember(*word);
+      if (word) entry.remember(*word, CAPTURE_REMEMBERED);
     }
     exit = copy_values(exit, {&layouts.result, 1}, ProbeMoment::exit);
   }

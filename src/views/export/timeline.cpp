@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "views/export/timeline_tracks.h"
 #include "views/labels.h"
+#include "views/span_labels.h"
 
 namespace utrace::views {
 namespace {
@@ -30,7 +31,7 @@ class Timeline final : public analysis::CallSink {
     format_->end(lane.track, {function_of(call).name, call.function, lane.open_starts_ns.back(),
                               lane.last_ns, annotations_});
     lane.open_starts_ns.pop_back();
-    if (lane.open_starts_ns.empty()) tracks_.release(call.stack);
+    if (lane.open_starts_ns.empty()) tracks_.release(call);
   }
 
   void on_event(const trace::Event& event) override {
@@ -63,6 +64,14 @@ class Timeline final : public analysis::CallSink {
     annotations_.push_back({std::move(name), {.kind = kind, .json = std::move(json)}});
   }
 
+  void annotate_span(const analysis::Span& span) {
+    annotate("polls", Kind::number, std::to_string(span.polls));
+    annotate("busy_ns", Kind::number, std::to_string(span.busy_ns));
+    if (!span.waits.empty()) annotate("waited", Kind::text, longest_wait(context_.catalog, span));
+    if (span.inlined) annotate("inlined", Kind::boolean, "true");
+    if (!span.timed()) annotate("partial", Kind::boolean, "true");
+  }
+
   void annotate_call(const analysis::Call& call) {
     annotations_.clear();
     if (call.end == analysis::CallEnd::returned) {
@@ -74,8 +83,10 @@ class Timeline final : public analysis::CallSink {
     } else {
       annotate("end", Kind::text, std::string(end_name(call.end)));
     }
+    if (call.span) annotate_span(*call.span);
     if (call.error) annotate("error", Kind::boolean, "true");
-    if (call.goroutine != 0) annotate("tid", Kind::number, std::to_string(call.thread.tid));
+    if (call.goroutine != 0 || call.task != 0)
+      annotate("tid", Kind::number, std::to_string(call.thread.tid));
     for (auto& [name, value] : trace::decode_arguments(function_of(call), call.values)) {
       annotate("arg." + name, value.kind, std::move(value.json));
     }

@@ -3,20 +3,28 @@
 #include "views/labels.h"
 
 namespace utrace::views {
+namespace {
+
+std::uint64_t lease_key(const analysis::Call& call) {
+  return call.task != 0 ? call.lane : call.stack;
+}
+
+}  // namespace
 
 TimelineTracks::Lane& TimelineTracks::lane_of(const analysis::Call& call) {
-  const auto [found, is_new] = leases_.try_emplace(call.stack);
+  const auto [found, is_new] = leases_.try_emplace(lease_key(call));
   Lease& lease = found->second;
   if (is_new) {
     if (goroutines_.size() >= most_goroutines_) forget_idle_goroutines();
-    lease.owner = &owner_of(call.thread, call.goroutine);
-    lease.lane = take_lane(*lease.owner, call.start_ns);
+    lease.owner =
+        call.task != 0 ? &tasks_of(call.thread.pid) : &owner_of(call.thread, call.goroutine);
+    lease.lane = take_lane(*lease.owner, call);
   }
   return lease.owner->lanes[lease.lane];
 }
 
-void TimelineTracks::release(std::uint64_t stack) {
-  const Lease lease = leases_.extract(stack).mapped();
+void TimelineTracks::release(const analysis::Call& call) {
+  const Lease lease = leases_.extract(lease_key(call)).mapped();
   lease.owner->free.insert(lease.lane);
 }
 
@@ -77,12 +85,22 @@ TimelineTracks::Owner& TimelineTracks::owner_of(trace::ThreadId thread, std::uin
   return owner;
 }
 
-// A filter can hold calls back, so a lane that is free now may have been in use at `start_ns`.
-std::size_t TimelineTracks::take_lane(Owner& owner, std::uint64_t start_ns) {
-  constexpr int kLanesToTry = 16;
+TimelineTracks::Owner& TimelineTracks::tasks_of(std::uint32_t pid) {
+  Owner& owner = tasks_[pid];
+  if (!owner.lanes.empty()) return owner;
+  owner.lanes.push_back(
+      {add_track(Track::Kind::lane, process_track(pid), {pid, 0}, "async tasks")});
+  owner.free.insert(0);
+  return owner;
+}
+
+// A filter can hold calls back, so a lane that is free now may have been in use as the call began.
+// A task is held back whole, so for one that is true of as many lanes as tasks ran at once.
+std::size_t TimelineTracks::take_lane(Owner& owner, const analysis::Call& call) {
+  const int lanes_to_try = call.task != 0 ? 4096 : 16;
   auto lane = owner.free.begin();
-  for (int tried = 0; tried < kLanesToTry && lane != owner.free.end(); ++tried, ++lane) {
-    if (owner.lanes[*lane].last_ns <= start_ns) return owner.free.extract(lane).value();
+  for (int tried = 0; tried < lanes_to_try && lane != owner.free.end(); ++tried, ++lane) {
+    if (owner.lanes[*lane].last_ns <= call.start_ns) return owner.free.extract(lane).value();
   }
   const Track& first = owner.lanes.front().track;
   const std::string name = fmt::format("{}, stack {}", first.name, owner.lanes.size() + 1);

@@ -24,7 +24,7 @@ class TimelineTracks {
 
   // The same lane for all calls of a stack, until it is released.
   Lane& lane_of(const analysis::Call& call);
-  void release(std::uint64_t stack);
+  void release(const analysis::Call& call);
 
   const Track& thread_track(trace::ThreadId thread);
   Track add_track(Track::Kind kind, std::uint64_t parent, trace::ThreadId thread, std::string name);
@@ -32,7 +32,7 @@ class TimelineTracks {
   void forget(trace::ThreadId thread);
 
  private:
-  // A thread or a goroutine.
+  // A thread, a goroutine, or all the tasks of a process.
   struct Owner {
     std::deque<Lane> lanes;
     std::set<std::size_t> free;
@@ -50,7 +50,8 @@ class TimelineTracks {
   void forget_idle_goroutines();
   std::uint64_t process_track(std::uint32_t pid);
   Owner& owner_of(trace::ThreadId thread, std::uint64_t goroutine);
-  std::size_t take_lane(Owner& owner, std::uint64_t start_ns);
+  Owner& tasks_of(std::uint32_t pid);
+  std::size_t take_lane(Owner& owner, const analysis::Call& call);
 
   const trace::Catalog& catalog_;
   TimelineFormat& format_;
@@ -58,6 +59,7 @@ class TimelineTracks {
   std::unordered_map<std::uint32_t, Track> processes_;
   Owners threads_;
   Owners goroutines_;
+  std::map<std::uint32_t, Owner> tasks_;
   std::size_t most_goroutines_ = kLeastGoroutinesKept;
   std::unordered_map<std::uint64_t, Lease> leases_;  // by stack
 };

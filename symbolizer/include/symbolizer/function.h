@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -16,6 +17,8 @@ struct SourceLine {
   std::uint32_t line = 0;
 };
 
+struct Future;
+
 // One body of machine code, however many names it has.
 struct Function {
   std::string name;    // qualified, without return type, parameters or Rust hash
@@ -30,6 +33,7 @@ struct Function {
   bool is_go_assembly = false;        // not on Go's register ABI: r14 may hold anything
   // For a `.part` clone: the function that holds its first lines. A call from there is no new call.
   std::optional<VirtualAddress> continues;
+  std::shared_ptr<const Future> future;  // that it polls or drops: see Query::futures
 };
 
 }  // namespace utrace::symbolizer

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "symbolizer/binary.h"
+#include "symbolizer/future.h"
 #include "symbolizer/pattern.h"
 
 namespace utrace::symbolizer {
@@ -19,6 +20,7 @@ struct Query {
   // Reads a pointer in the running program, as an address of this file: that tells which body an
   // ifunc chose. Without it, every body that the ifunc may choose is selected.
   std::function<std::optional<VirtualAddress>(VirtualAddress)> read_pointer;
+  FutureDetail futures = FutureDetail::none;
 };
 
 struct Selected {

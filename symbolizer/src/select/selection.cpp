@@ -3,6 +3,7 @@
 #include <map>
 #include <set>
 
+#include "futures/future_selection.h"
 #include "names/spellings.h"
 #include "select/async_bodies.h"
 #include "select/criteria.h"
@@ -57,6 +58,7 @@ class Selector {
     link_split_parts();
     for (auto& [address, selected] : chosen_) selection_.functions.push_back(std::move(selected));
     UTRACE_TRY(account_for_inlining(binary_, criteria_, selection_));
+    UTRACE_TRY(account_for_futures(binary_, criteria_, selection_));
     add_selection_notes(parts_, criteria_, selection_);
     selection_.pattern_matched = criteria_.pattern_matched();
     return std::move(selection_);

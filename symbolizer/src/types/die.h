@@ -20,6 +20,7 @@ class Die {
   Die() = default;
   explicit Die(const Dwarf_Die& die) : die_(die) {}
   explicit operator bool() const { return die_.addr != nullptr; }
+  Dwarf_Die raw() const { return die_; }
   const void* id() const { return die_.addr; }
 
   int tag() const;

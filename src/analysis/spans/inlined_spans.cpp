@@ -1,0 +1,161 @@
+#include "analysis/spans/inlined_spans.h"
+
+#include "trace/future_state.h"
+
+namespace utrace::analysis {
+
+// One poll of a probed future.
+struct InlinedSpans::Step {
+  SpanNode& host;
+  const Call& poll;
+  const FutureLayout& layout;
+
+  FuturePlace place_of(std::uint32_t future) const {
+    const FutureShape& shape = layout.futures[future];
+    return {host.place.pid, host.place.address + shape.offset, shape.size};
+  }
+
+  // The innermost span among the first `count` levels.
+  SpanNode& innermost(std::size_t count) const {
+    while (count > 0 && !host.inlined[count - 1].node) --count;
+    return count > 0 ? *host.inlined[count - 1].node : host;
+  }
+};
+
+void InlinedSpans::before_poll(SpanNode& host, const Call& poll) {
+  for (const InlinedLevel& level : host.inlined) {
+    if (!level.node) continue;
+    level.node->end_wait(poll.start_ns);
+    level.node->poll_start_ns = poll.start_ns;
+    ++level.node->span.polls;
+  }
+}
+
+std::vector<InlinedLevel> InlinedSpans::read_levels(const Step& step, std::uint8_t state) const {
+  std::vector<InlinedLevel> levels;
+  const AwaitPoint* point = step.layout.futures[0].await_in(state);
+  while (point != nullptr && point->nested != 0) {
+    // The function may be inlined at one `.await` and called at another.
+    const SpanNodePtr probed = futures_.at(step.place_of(point->nested));
+    if (probed && probed->poll_start_ns >= step.poll.start_ns) break;
+    const FutureShape& shape = step.layout.futures[point->nested];
+    const auto nested =
+        trace::future_state(shape, step.host.place.address, step.poll.values.at_exit);
+    if (!nested || shape.await_in(*nested) == nullptr) break;
+    levels.push_back({point->nested, *nested, point->wrapped});
+    point = shape.await_in(*nested);
+  }
+  return levels;
+}
+
+// Carries over to `now` the levels that are still there, and gives how many those are.
+//
+// In a loop, a function can end and begin again within one poll, and so wait where it did before.
+// It is taken for the same call if it is, or has been, seen to go on to a later `.await`, or if
+// something within it is the same.
+std::size_t InlinedSpans::keep_levels(const Step& step, std::vector<InlinedLevel>& now) {
+  const std::vector<InlinedLevel>& before = step.host.inlined;
+  std::size_t kept = 0;
+  while (kept < std::min(before.size(), now.size()) && before[kept].future == now[kept].future) {
+    ++kept;
+  }
+  const auto goes_on = [&](const TaskNodePtr& child) {
+    return !child->ended && child->is_span && !child->call.span->inlined &&
+           SpanNode::of(*child)->poll_start_ns >= step.poll.start_ns;
+  };
+  bool same = false;
+  for (std::size_t index = kept; index-- > 0;) {
+    InlinedLevel& level = now[index];
+    level.node = before[index].node;
+    level.advanced = level.state > before[index].state ||
+                     (level.state == before[index].state && before[index].advanced);
+    same |= level.advanced;
+    if (!level.node) continue;
+    same = same || std::ranges::any_of(level.node->children, goes_on);
+    level.node->span.may_be_several |= !same;
+    level.node->span.busy_ns += step.poll.duration_ns();
+  }
+  return kept;
+}
+
+// `moved_on`: what awaited the first of them is no longer at that `.await`.
+void InlinedSpans::end_levels(const Step& step, std::size_t first, bool moved_on) {
+  const std::vector<InlinedLevel>& levels = step.host.inlined;
+  for (std::size_t index = levels.size(); index-- > first;) {
+    const SpanNodePtr node = levels[index].node;
+    if (!node || node->ended) continue;
+    // What is awaited directly can only return, short of a panic.
+    const bool may_be_dropped = step.poll.end == CallEnd::unwound ||
+                                std::any_of(&levels[first], &levels[index] + 1,
+                                            [](const InlinedLevel& one) { return one.wrapped; });
+    const std::uint64_t end_ns = std::max(step.poll.start_ns, node->children_end_ns);
+    node->span.busy_ns += end_ns - step.poll.start_ns;
+    node->span.unmeasured_ns += step.poll.end_ns - std::min(step.poll.end_ns, end_ns);
+    futures_.end(*node,
+                 may_be_dropped ? CallEnd::gone
+                 : moved_on     ? CallEnd::returned
+                                : CallEnd::lost,
+                 end_ns);
+  }
+}
+
+void InlinedSpans::begin_level(const Step& step, InlinedLevel& level, SpanNode& awaiter,
+                               std::uint64_t start_ns, bool began_earlier) {
+  const auto function = step.layout.futures[level.future].function;
+  if (!function || *function >= catalog_.functions().size()) return;
+  Call call{.id = next_id_++, .thread = step.poll.thread, .function = *function};
+  call.start_ns = start_ns;
+  call.values.of = trace::CapturedValues::Of::nothing;
+  level.node = futures_.begin(call, step.place_of(level.future),
+                              {.polls = 1,
+                               .busy_ns = step.poll.end_ns - start_ns,
+                               .unmeasured_ns = start_ns - step.poll.start_ns,
+                               .inlined = true,
+                               .began_earlier = began_earlier},
+                              &awaiter, &awaiter);
+  level.node->poll_start_ns = step.poll.start_ns;
+}
+
+// What the poll called goes under the innermost span that is known to have been there at the time.
+// A level is there from the first poll of a probed future that is pending in its memory.
+void InlinedSpans::begin_levels(const Step& step, std::size_t first, bool began_earlier) {
+  std::vector<InlinedLevel>& levels = step.host.inlined;
+  std::size_t begun = first;
+  const auto begin_next = [&](std::uint64_t start_ns) {
+    start_ns = std::clamp(start_ns, step.poll.start_ns, step.poll.end_ns);
+    begin_level(step, levels[begun], step.innermost(begun), start_ns, began_earlier);
+    ++begun;
+  };
+  for (TaskNodePtr& child : TaskTrees::take_children_since(step.host, step.poll.id)) {
+    SpanNode* future = SpanNode::of(*child);
+    while (future != nullptr && !future->ended && begun < levels.size() &&
+           step.place_of(levels[begun].future).contains(future->place)) {
+      begin_next(future->call.start_ns);
+    }
+    SpanNode& parent = step.innermost(begun);
+    if (future != nullptr) {
+      future->set_awaiter(&parent);
+      future->call.span = std::make_shared<const Span>(future->span);
+    }
+    TaskTrees::adopt(parent, std::move(child));
+  }
+  while (begun < levels.size()) begin_next(step.poll.end_ns);
+}
+
+void InlinedSpans::after_poll(SpanNode& host, const Call& poll, std::uint8_t before,
+                              std::uint8_t after) {
+  const Step step{host, poll, *catalog_.function(poll.function).future};
+  if (step.layout.futures.size() == 1) return;
+  std::vector<InlinedLevel> now = read_levels(step, after);
+  const std::size_t kept = keep_levels(step, now);
+  const bool moved_on =
+      kept == 0 ? before != after : host.inlined[kept - 1].state != now[kept - 1].state;
+  end_levels(step, kept, moved_on);
+  host.inlined = std::move(now);
+  begin_levels(step, kept, !moved_on);
+  for (const InlinedLevel& level : host.inlined) {
+    if (level.node) level.node->wait = Wait{poll.function, level.future, level.state, poll.end_ns};
+  }
+}
+
+}  // namespace utrace::analysis

@@ -1,0 +1,113 @@
+#pragma once
+
+// The futures that have been polled and have not ended, and the ways in which they end.
+
+#include <map>
+#include <tuple>
+
+#include "analysis/spans/task_trees.h"
+
+namespace utrace::analysis {
+
+// Some of a process's memory. It names a future: one within another is smaller.
+struct FuturePlace {
+  std::uint32_t pid = 0;
+  std::uint64_t address = 0;
+  std::uint64_t size = 0;
+
+  auto operator<=>(const FuturePlace&) const = default;
+  bool contains(const FuturePlace& inner) const {
+    return pid == inner.pid && inner.size <= size && inner.address - address <= size - inner.size;
+  }
+};
+
+struct SpanNode;
+using SpanNodePtr = std::shared_ptr<SpanNode>;
+
+// One of the inlined futures that a probed one waits in.
+struct InlinedLevel {
+  std::uint32_t future = 0;  // in the probed one's layout
+  std::uint8_t state = 0;
+  bool wrapped = false;
+  bool advanced = false;  // it has gone on from one `.await` to a later one
+  SpanNodePtr node;       // null for a function that is not traced
+};
+
+struct SpanNode : TaskNode {
+  FuturePlace place;
+  Span span;
+  std::optional<Wait> wait;  // between polls
+  bool in_poll = false;
+  std::uint64_t poll_start_ns = 0;    // of its latest
+  std::vector<InlinedLevel> inlined;  // outermost first
+
+  static SpanNode* of(TaskNode& node) {
+    return node.is_span ? static_cast<SpanNode*>(&node) : nullptr;
+  }
+  // When its last poll ended, or else `otherwise_ns`.
+  std::uint64_t last_seen_ns(std::uint64_t otherwise_ns) const {
+    return wait ? wait->start_ns : otherwise_ns;
+  }
+  void set_awaiter(const SpanNode* awaiter) {
+    if (awaiter == nullptr) return;
+    span.awaiter_id = awaiter->call.id;
+    span.awaiter = awaiter->call.function;
+  }
+  void end_wait(std::uint64_t time_ns);
+};
+
+class PendingFutures {
+ public:
+  explicit PendingFutures(TaskTrees& trees) : trees_(trees) {}
+
+  // Adds a span under `parent`. `call` gives its id, thread, function and start.
+  SpanNodePtr begin(const Call& call, FuturePlace place, Span span, TaskNode* parent,
+                    const SpanNode* awaiter);
+  // Only of those that have a probe of their own.
+  SpanNodePtr at(const FuturePlace& place) const;
+  std::size_t size() const { return probed_.size(); }
+
+  // These also end what is pending within the span, as far as that follows.
+  void end(SpanNode& node, CallEnd end, std::uint64_t time_ns);
+  // The memory was dropped just now.
+  void drop(const FuturePlace& memory, std::uint64_t time_ns);
+  // The futures in `memory` that began before `since_ns` are gone, and were not seen to go. Those
+  // polled since then went before `time_ns`.
+  void find_gone(const FuturePlace& memory, std::uint64_t since_ns, std::uint64_t time_ns);
+
+  template <class Chosen>
+  void end_all(CallEnd how, std::uint64_t time_ns, Chosen chosen) {
+    std::vector<SpanNodePtr> nodes;
+    for (const auto& [place, node] : probed_) {
+      if (chosen(*node)) nodes.push_back(node);
+    }
+    end_in_order(std::move(nodes), [&](SpanNode& node) { end(node, how, time_ns); });
+  }
+
+ private:
+  struct Ending {
+    TaskNodePtr node;
+    CallEnd end;
+    std::uint64_t time_ns;
+  };
+
+  // An awaiter comes before what it awaits, which then ends with it.
+  template <class End>
+  static void end_in_order(std::vector<SpanNodePtr> nodes, End end) {
+    std::ranges::sort(nodes, {}, [](const SpanNodePtr& node) { return node->call.id; });
+    for (const SpanNodePtr& node : nodes) {
+      if (!node->ended) end(*node);
+    }
+  }
+
+  std::vector<SpanNodePtr> pending_in(const FuturePlace& memory) const;
+  static Ending gone(const TaskNodePtr& node, std::uint64_t since_ns, std::uint64_t time_ns);
+  static Ending ending_within(const Ending& outer, const TaskNodePtr& child);
+  void end_tree(Ending outermost);
+  void close(const Ending& ending);
+
+  TaskTrees& trees_;
+  std::map<FuturePlace, SpanNodePtr> probed_;
+};
+
+}  // namespace utrace::analysis

@@ -1,0 +1,205 @@
+#include "analysis/spans/span_joiner.h"
+
+#include "analysis/call_stage.h"
+#include "analysis/spans/inlined_spans.h"
+#include "analysis/stack_map.h"
+#include "base/overloaded.h"
+#include "trace/future_state.h"
+
+namespace utrace::analysis {
+namespace {
+
+constexpr std::size_t kMostPendingFutures = 1 << 18;
+
+class SpanJoiner : public CallStage {
+ public:
+  SpanJoiner(const trace::Catalog& catalog, CallSink& next, std::uint64_t hold_ns)
+      : CallStage(next), catalog_(catalog), trees_(next, hold_ns) {}
+
+  void on_begin(const Call& call) override {
+    now_ns_ = std::max(now_ns_, call.start_ns);
+    std::vector<Frame>& frames = stacks_[call.stack];
+    const Frame outer = frames.empty() ? Frame() : frames.back();
+    const std::optional<FutureLayout>& layout = catalog_.function(call.function).future;
+    const auto state =
+        layout ? trace::state_before_poll(*layout, call.values.at_entry) : std::nullopt;
+    if (state && (*state == kFutureUnpolled || layout->futures[0].await_in(*state) != nullptr)) {
+      const SpanNodePtr future = begin_poll(call, *layout, *state, outer.future.get());
+      frames.push_back({future, future, state});
+    } else if (outer.node) {
+      const auto node = std::make_shared<TaskNode>();
+      node->call = call;
+      trees_.add(node, outer.node->ended ? nullptr : outer.node.get());
+      frames.push_back({node, outer.future});
+    } else {
+      frames.emplace_back();
+      next().on_begin(call);
+    }
+  }
+
+  void on_end(const Call& call) override {
+    now_ns_ = std::max(now_ns_, call.end_ns);
+    std::vector<Frame>& frames = stacks_[call.stack];
+    const Frame frame = std::move(frames.back());
+    frames.pop_back();
+    if (frames.empty()) stacks_.release(call.stack);
+    if (!frame.node) return next().on_end(call);
+    if (frame.node->ended) return;
+    if (frame.state) {
+      end_poll(*frame.future, call, *frame.state);
+    } else {
+      frame.node->call.error = call.error;
+      frame.node->call.values = call.values;
+      trees_.end(*frame.node, call.end, call.end_ns);
+    }
+    trees_.relieve();
+  }
+
+  void on_event(const trace::Event& event) override {
+    std::visit(Overloaded{
+                   [&](const trace::Entry& entry) { drop(entry); },
+                   // Whichever thread lost events may have polled any future, or replaced it.
+                   [&](const trace::Gap& gap) { lose_pending(gap.time_ns); },
+                   [&](const trace::Coverage& coverage) { abandon(coverage); },
+                   [&](const trace::Lifecycle& step) { live_through(step); },
+                   [&](const trace::Tick& tick) { pass_time(tick.time_ns); },
+                   [](const auto&) {},
+               },
+               event);
+    next().on_event(event);
+  }
+
+  Result<> finish() override {
+    futures_.end_all(CallEnd::open, now_ns_, [](const SpanNode&) { return true; });
+    return next().finish();
+  }
+
+ private:
+  // A call that is open on a machine stack.
+  struct Frame {
+    TaskNodePtr node;                   // null outside any poll
+    SpanNodePtr future;                 // the innermost that is being polled
+    std::optional<std::uint8_t> state;  // of a poll: its future's, at entry
+  };
+
+  SpanNodePtr begin_poll(const Call& call, const FutureLayout& layout, std::uint8_t state,
+                         SpanNode* awaiter) {
+    const FuturePlace place{call.thread.pid, *trace::future_address(layout, call.values.at_entry),
+                            layout.futures[0].size};
+    if (state == kFutureUnpolled) futures_.find_gone(place, now_ns_ + 1, now_ns_);
+    SpanNodePtr future = futures_.at(place);
+    if (future && !resumes(*future, call, state)) {
+      futures_.end(*std::exchange(future, nullptr), CallEnd::lost, call.start_ns);
+    }
+    if (!future) {
+      if (futures_.size() >= kMostPendingFutures) make_room();
+      if (awaiter != nullptr && awaiter->ended) awaiter = nullptr;
+      future =
+          futures_.begin(call, place, {.began_earlier = state != kFutureUnpolled || call.inherited},
+                         awaiter, awaiter);
+      future->call.values.of = trace::CapturedValues::Of::future;
+      future->call.values.at_first_poll = call.values.at_entry;
+    }
+    future->end_wait(call.start_ns);
+    future->in_poll = true;
+    future->poll_start_ns = call.start_ns;
+    ++future->span.polls;
+    InlinedSpans::before_poll(*future, call);
+    return future;
+  }
+
+  static bool resumes(const SpanNode& future, const Call& poll, std::uint8_t state) {
+    return future.wait && future.wait->state == state && future.call.function == poll.function;
+  }
+
+  void end_poll(SpanNode& future, const Call& poll, std::uint8_t before) {
+    const FutureShape& shape = catalog_.function(poll.function).future->futures[0];
+    future.span.busy_ns += poll.end == CallEnd::lost ? 0 : poll.duration_ns();
+    if (poll.end == CallEnd::open) return futures_.end(future, CallEnd::open, poll.end_ns);
+    future.in_poll = false;
+    std::optional<std::uint8_t> after;
+    if (poll.end == CallEnd::unwound) after = kFuturePanicked;
+    if (poll.end == CallEnd::returned) {
+      after = trace::future_state(shape, future.place.address, poll.values.at_exit);
+    }
+    if (!after || (*after != kFutureReturned && poll.end == CallEnd::returned &&
+                   shape.await_in(*after) == nullptr)) {
+      return futures_.end(future, CallEnd::lost, poll.end_ns);
+    }
+    if (const AwaitPoint* left = before != *after ? shape.await_in(before) : nullptr) {
+      futures_.find_gone({future.place.pid, future.place.address + left->offset, left->size},
+                         poll.start_ns, poll.end_ns);
+    }
+    if (future.ended) return;
+    inlined_.after_poll(future, poll, before, *after);
+    if (*after >= kFutureFirstAwait) {
+      future.wait = Wait{poll.function, 0, *after, poll.end_ns};
+      return;
+    }
+    future.call.error = poll.error;
+    future.call.values.at_entry = poll.values.at_entry;
+    future.call.values.at_exit = poll.values.at_exit;
+    future.call.values.result_register = poll.values.result_register;
+    futures_.end(future, poll.end, poll.end_ns);
+  }
+
+  void drop(const trace::Entry& entry) {
+    const std::optional<FutureLayout>& layout = catalog_.function(entry.function).future;
+    const auto address = layout ? trace::future_address(*layout, entry.captured) : std::nullopt;
+    if (address)
+      futures_.drop({entry.thread.pid, *address, layout->futures[0].size}, entry.time_ns);
+  }
+
+  void lose_pending(std::uint64_t time_ns) {
+    futures_.end_all(CallEnd::lost, time_ns,
+                     [](const SpanNode& future) { return !future.in_poll; });
+  }
+
+  void make_room() {
+    lose_pending(now_ns_);
+    if (std::exchange(has_overflowed_, true)) return;
+    next().on_event(trace::Note{
+        fmt::format("over {} futures were pending at once, so their spans end as lost; narrow -F",
+                    kMostPendingFutures)});
+  }
+
+  // The call matcher gives up those that are being polled.
+  void abandon(const trace::Coverage& coverage) {
+    if (coverage.state == trace::Coverage::State::on) return;
+    std::vector<bool> off(catalog_.functions().size());
+    for (const trace::FunctionId id : coverage.functions) off[id] = true;
+    futures_.end_all(CallEnd::lost, coverage.time_ns, [&](const SpanNode& future) {
+      return off[future.call.function] && !future.in_poll;
+    });
+  }
+
+  void live_through(const trace::Lifecycle& step) {
+    using Kind = trace::Lifecycle::Kind;
+    if (step.kind != Kind::exec && step.kind != Kind::process_exit) return;
+    futures_.end_all(CallEnd::open, step.time_ns, [&](const SpanNode& future) {
+      return future.place.pid == step.thread.pid && !future.in_poll;
+    });
+  }
+
+  void pass_time(std::uint64_t time_ns) {
+    now_ns_ = std::max(now_ns_, time_ns);
+    trees_.on_tick(time_ns);
+  }
+
+  const trace::Catalog& catalog_;
+  TaskTrees trees_;
+  PendingFutures futures_{trees_};
+  InlinedSpans inlined_{catalog_, trees_, futures_};
+  StackMap<std::vector<Frame>> stacks_;
+  std::uint64_t now_ns_ = 0;
+  bool has_overflowed_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<CallSink> make_span_joiner(const trace::Catalog& catalog, CallSink& next,
+                                           std::uint64_t hold_ns) {
+  return std::make_unique<SpanJoiner>(catalog, next, hold_ns);
+}
+
+}  // namespace utrace::analysis

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <map>
+
+#include "futures/future_types.h"
+#include "symbolizer/binary.h"
+#include "types/callers.h"
+
+namespace utrace::symbolizer {
+
+// The async functions that were inlined into one body, by the identity of their futures.
+using InlinedFutures = std::map<std::string, InlinedFuture>;
+
+// Describes the functions that poll and drop futures. Each gives null where DWARF is lacking.
+class FutureReader {
+ public:
+  FutureReader(const Binary& binary, DebugInfo& info) : binary_(binary), info_(info) {}
+
+  std::shared_ptr<const Future> polled_by(const Function& body, types::Die die,
+                                          const InlinedFutures& inlined);
+  std::shared_ptr<const Future> dropped_by(const Function& drop, types::Die die);
+
+ private:
+  std::optional<ValueRegister> first_argument(const Function& function, types::Die die);
+  void add_nested(FutureType outermost, const InlinedFutures& inlined, Future& future);
+
+  const Binary& binary_;
+  DebugInfo& info_;
+  types::Callers callers_{binary_};
+};
+
+}  // namespace utrace::symbolizer

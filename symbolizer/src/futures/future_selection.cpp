@@ -1,0 +1,226 @@
+#include "futures/future_selection.h"
+
+#include <set>
+#include <unordered_map>
+
+#include "dwarf/dies.h"
+#include "dwarf/inlined_copies.h"
+#include "futures/future_reader.h"
+#include "names/spellings.h"
+#include "select/async_bodies.h"
+#include "text.h"
+
+namespace utrace::symbolizer {
+namespace {
+
+constexpr std::string_view kDropGlue = "drop_in_place";
+
+// An async block has no name but its closure's.
+std::string async_name(Dwarf_Die body, std::string closure) {
+  const std::string_view parent = closure_parent(closure);
+  return source_name(body).starts_with("{async_fn") && !parent.empty() ? std::string(parent)
+                                                                       : closure;
+}
+
+class FutureSurvey {
+ public:
+  FutureSurvey(const Binary& binary, Criteria& criteria, Selection& selection)
+      : parts_(binary.parts()),
+        info_(*parts_.debug_info()),
+        reader_(binary, info_),
+        criteria_(criteria),
+        selection_(selection) {}
+
+  Result<> run() {
+    const FutureDetail detail = criteria_.query().futures;
+    if (detail == FutureDetail::spans) {
+      UTRACE_TRY(scan_inlined_copies());
+      add_hosts();
+    }
+    for (Selected& selected : selection_.functions) {
+      if (selected.function.is_async_body) describe_body(selected, detail);
+    }
+    std::erase_if(selection_.functions,
+                  [&](const Selected& selected) { return builds_future(selected.function); });
+    std::erase_if(selection_.unreachable,
+                  [&](const Unreachable& function) { return traced_.contains(function.name); });
+    if (detail != FutureDetail::spans) return {};
+    add_drops();
+    std::ranges::stable_sort(selection_.functions, {},
+                             [](const Selected& one) { return one.function.code.start; });
+    return {};
+  }
+
+ private:
+  // An inlined function that polls a future or drops one.
+  struct Origin {
+    std::string future;  // its identity; empty for any other function
+    bool drops = false;
+    InlinedFuture function;
+    bool named_exactly = false;
+  };
+  struct Host {
+    InlinedFutures inlined;
+    bool wanted = false;
+    bool named_exactly = false;
+  };
+
+  std::optional<Dwarf_Die> die_of(const Function& function) {
+    return parts_.die_at(function.code.start, function.symbol);
+  }
+
+  std::optional<Function> function_at(VirtualAddress address) {
+    const auto symbols = parts_.symbols().at(address);
+    if (symbols.empty()) return std::nullopt;
+    return parts_.describe(symbols[0], demangle(symbols[0].name));
+  }
+
+  Origin read_origin(Dwarf_Die die) {
+    const bool drops = source_name(die).starts_with(kDropGlue);
+    const types::Die type =
+        drops || is_async_body(die) ? first_pointee(types::Die(die)) : types::Die();
+    if (!is_future_type(type)) return {};
+    Origin origin{future_identity(info_, type), drops};
+    if (drops) return origin;
+    const std::string_view symbol = linkage_name(die);
+    const Name name = demangle(symbol);
+    const Applicant applicant{{.name = name.text, .symbol = symbol, .is_async_body = true},
+                              [&](OwnCode& own) { return own.contains_inlined(die, symbol, name); },
+                              [&] { return info_.declaration(die).file; }};
+    const auto inclusion = criteria_.includes(applicant);
+    if (!inclusion || criteria_.excludes(applicant)) return origin;
+    origin.function = {async_name(die, name.text), std::string(symbol), info_.declaration(die)};
+    origin.named_exactly = inclusion->named_exactly;
+    return origin;
+  }
+
+  void add_copy(const Origin& origin, VirtualAddress holder) {
+    if (origin.drops) {
+      inlined_drops_.emplace(origin.future, holder);
+      return;
+    }
+    Host& host = hosts_[holder];
+    host.inlined.emplace(origin.future, origin.function);
+    host.wanted |= !origin.function.name.empty();
+    host.named_exactly |= origin.named_exactly;
+  }
+
+  Result<> scan_inlined_copies() {
+    std::unordered_map<void*, Origin> origins;
+    for (std::size_t index = 0; index < info_.unit_count(); ++index) {
+      UTRACE_TRY(report_progress(parts_, "finding futures", index, info_.unit_count()));
+      const auto unit = info_.unit(index);
+      if (!unit || number_of(*unit, DW_AT_language) != DW_LANG_Rust) continue;
+      for_each_inlined_copy(*unit, parts_.file, [&](const InlinedCopy& copy) {
+        const auto [known, is_new] = origins.try_emplace(copy.origin.addr);
+        if (is_new) known->second = read_origin(copy.origin);
+        if (!known->second.future.empty()) add_copy(known->second, copy.holder);
+      });
+    }
+    return {};
+  }
+
+  std::map<VirtualAddress, std::size_t> selected_by_address() const {
+    std::map<VirtualAddress, std::size_t> indexes;
+    for (const Selected& selected : selection_.functions) {
+      indexes.emplace(selected.function.code.start, indexes.size());
+    }
+    return indexes;
+  }
+
+  // An inlined future is seen only through the polls of the one that holds it.
+  void add_hosts() {
+    const auto selected = selected_by_address();
+    for (const auto& [address, host] : hosts_) {
+      if (!host.wanted) continue;
+      if (const auto found = selected.find(address); found != selected.end()) {
+        selection_.functions[found->second].named_exactly |= host.named_exactly;
+        continue;
+      }
+      auto function = function_at(address);
+      const auto die = function ? die_of(*function) : std::nullopt;
+      if (!die || !is_async_body(*die)) continue;
+      function->is_async_body = true;
+      selection_.functions.push_back({std::move(*function), host.named_exactly});
+    }
+  }
+
+  void describe_body(Selected& selected, FutureDetail detail) {
+    Function& body = selected.function;
+    const auto die = die_of(body);
+    if (!die) return;
+    const Host& host = hosts_[body.code.start];
+    if (detail >= FutureDetail::arguments) {
+      body.future = reader_.polled_by(body, types::Die(*die), host.inlined);
+    }
+    body.name = async_name(*die, body.name);
+    traced_.insert(body.name);
+    if (!body.future) return;
+    futures_[future_identity(info_, first_pointee(types::Die(*die)))] |= selected.named_exactly;
+    for (const auto& [identity, function] : host.inlined) futures_[identity] |= host.named_exactly;
+    for (const InlinedFuture& nested : body.future->inlined) {
+      traced_.insert({nested.name, demangle(nested.symbol).text});
+    }
+  }
+
+  // The `async fn` as written only moves its arguments into the future.
+  bool builds_future(const Function& function) {
+    if (function.is_async_body || !traced_.contains(function.name)) return false;
+    const auto die = die_of(function);
+    return die && types::Die(*die).type().name().starts_with("{async_fn_env");
+  }
+
+  // By the function's address: whether the future's own was named exactly.
+  std::map<VirtualAddress, bool> find_drops() {
+    std::map<VirtualAddress, bool> drops;
+    for (const auto& [identity, holder] : inlined_drops_) {
+      if (futures_.contains(identity)) drops[holder] |= futures_[identity];
+    }
+    for (const Symbol& symbol : parts_.symbols().functions()) {
+      if (!contains(symbol.name, kDropGlue) || !contains(demangle(symbol.name).text, "{closure")) {
+        continue;
+      }
+      const auto die = parts_.die_at(symbol.code.start, symbol.name);
+      const types::Die type = die ? first_pointee(types::Die(*die)) : types::Die();
+      if (!is_future_type(type)) continue;
+      const auto found = futures_.find(future_identity(info_, type));
+      if (found != futures_.end()) drops[symbol.code.start] |= found->second;
+    }
+    return drops;
+  }
+
+  void add_drops() {
+    if (futures_.empty()) return;
+    const auto selected = selected_by_address();
+    for (const auto& [address, named_exactly] : find_drops()) {
+      auto drop = selected.contains(address) ? std::nullopt : function_at(address);
+      const auto die = drop ? die_of(*drop) : std::nullopt;
+      if (!die || !source_name(*die).starts_with(kDropGlue)) continue;
+      drop->future = reader_.dropped_by(*drop, types::Die(*die));
+      if (drop->future) selection_.functions.push_back({std::move(*drop), named_exactly});
+    }
+  }
+
+  Binary::Parts& parts_;
+  DebugInfo& info_;
+  FutureReader reader_;
+  Criteria& criteria_;
+  Selection& selection_;
+  std::map<VirtualAddress, Host> hosts_;
+  std::set<std::pair<std::string, VirtualAddress>> inlined_drops_;  // a future, and their holder
+  std::map<std::string, bool> futures_;  // those that are traced, and whether named exactly
+  std::set<std::string> traced_;         // their names
+};
+
+}  // namespace
+
+Result<> account_for_futures(const Binary& binary, Criteria& criteria, Selection& selection) {
+  const FutureDetail detail = criteria.query().futures;
+  const bool has_bodies = std::ranges::any_of(
+      selection.functions, [](const Selected& one) { return one.function.is_async_body; });
+  const bool wanted = detail == FutureDetail::spans || (detail != FutureDetail::none && has_bodies);
+  if (!wanted || binary.parts().debug_info() == nullptr) return {};
+  return FutureSurvey(binary, criteria, selection).run();
+}
+
+}  // namespace utrace::symbolizer

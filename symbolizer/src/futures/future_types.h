@@ -1,0 +1,32 @@
+#pragma once
+
+// The state types that rustc makes for async functions and blocks.
+
+#include "dwarf/debug_info.h"
+#include "symbolizer/future.h"
+#include "types/die.h"
+
+namespace utrace::symbolizer {
+
+bool is_future_type(types::Die type);
+// What a function's first parameter points to, through a Pin. Empty where DWARF does not say.
+types::Die first_pointee(types::Die function);
+// The same text for one type in every unit.
+std::string future_identity(DebugInfo& info, types::Die type);
+
+// A future that another awaits.
+struct AwaitedFuture {
+  types::Die type;  // empty where what is awaited holds no async function's future
+  std::uint32_t offset = 0;
+};
+
+struct FutureType {
+  FutureShape shape;
+  std::vector<AwaitedFuture> awaited;  // one for each of the shape's awaits
+  std::vector<types::Field> arguments;
+};
+
+// For a future that lies at `offset`. Nothing where the type is not as rustc is known to make it.
+std::optional<FutureType> read_future_type(DebugInfo& info, types::Die type, std::uint32_t offset);
+
+}  // namespace utrace::symbolizer
