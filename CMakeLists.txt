@@ -26,7 +26,8 @@ function(utrace_layer name)
   add_library(utrace_${name} STATIC ${sources})
 endfunction()
 
-foreach(folder src/base symbolizer bpf src/trace src/capture src/analysis src/views src/cli)
+foreach(folder src/base symbolizer bpf src/trace src/capture src/analysis src/views src/cli
+               tools/release)
   add_subdirectory(${folder})
 endforeach()
 

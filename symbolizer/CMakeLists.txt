@@ -1,4 +1,5 @@
-pkg_check_modules(SYMBOLIZER_LIBRARIES REQUIRED IMPORTED_TARGET libdw libelf liblzma libzstd re2 zlib)
+set(modules libdw libelf liblzma libzstd re2 zlib)
+pkg_check_modules(SYMBOLIZER_LIBRARIES REQUIRED IMPORTED_TARGET ${modules})
 find_library(ZYDIS_LIBRARY Zydis REQUIRED)
 
 # LLVM's own CMake package is slow to load, and only one small library of it is needed.

@@ -1,5 +1,5 @@
 find_package(CLI11 REQUIRED)
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_executable(utrace ${sources})
 set_target_properties(utrace PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 target_compile_definitions(utrace PRIVATE UTRACE_VERSION="${PROJECT_VERSION}")
@@ -7,4 +7,13 @@ target_link_libraries(utrace PRIVATE utrace_views utrace_symbolizer CLI11::CLI11
                                      utrace_capture)
 # CLI11 compiles slowly, so an edit elsewhere should not rebuild the file that includes it.
 set_source_files_properties(parser.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-install(TARGETS utrace)
+
+# The program writes its own man page and completions, so they never lag behind its options.
+foreach(kind man bash zsh fish)
+  add_custom_command(TARGET utrace POST_BUILD COMMAND utrace --generate ${kind} > utrace.${kind}
+                     BYPRODUCTS utrace.${kind})
+endforeach()
+add_custom_command(TARGET utrace POST_BUILD COMMAND gzip -9n < utrace.man > utrace.1.gz
+                   BYPRODUCTS utrace.1.gz)
+add_custom_target(reference
+                  COMMAND utrace --generate markdown > ${PROJECT_SOURCE_DIR}/docs/reference.md)

@@ -92,6 +92,7 @@ struct ViewEntry {
   std::unique_ptr<View> (*make)();
   std::string_view purpose;
   std::vector<std::string_view> examples;  // each after "utrace "
+  std::string_view operands;  // for the usage line, if not the usual ones for its input
 };
 
 std::vector<ViewEntry> all_views();

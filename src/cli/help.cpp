@@ -14,10 +14,17 @@ std::string_view operands_of(Input input) {
 
 }  // namespace
 
+std::string general_usage() { return fmt::format("utrace [VIEW] {}", operands_of(Input::calls)); }
+
+std::string view_usage(const ViewEntry& view) {
+  return fmt::format("utrace {} {}", view.name,
+                     view.operands.empty() ? operands_of(view.input) : view.operands);
+}
+
 Help general_help(const std::vector<ViewEntry>& views) {
   Help help{fmt::format("utrace traces the functions of a running, unmodified program.\n\n"
-                        "Usage: utrace [VIEW] {}\n\nViews (each has its own --help):",
-                        operands_of(Input::calls)),
+                        "Usage: {}\n\nViews (each has its own --help):",
+                        general_usage()),
             "Examples:"};
   for (const ViewEntry& view : views) {
     help.introduction += fmt::format("\n  {:9} {}", view.name, view.purpose);
@@ -27,9 +34,7 @@ Help general_help(const std::vector<ViewEntry>& views) {
 }
 
 Help view_help(const ViewEntry& view) {
-  Help help{
-      fmt::format("{}.\n\nUsage: utrace {} {}", view.purpose, view.name, operands_of(view.input)),
-      "Examples:"};
+  Help help{fmt::format("{}.\n\nUsage: {}", view.purpose, view_usage(view)), "Examples:"};
   if (!view.alias.empty()) {
     help.introduction += fmt::format("\n       utrace {} [options] [FILE]  (by default {})",
                                      view.alias, kDefaultRecording);

@@ -5,6 +5,10 @@
 
 namespace utrace::cli {
 
+// "utrace [VIEW] [options] ...", and the same for one view.
+std::string general_usage();
+std::string view_usage(const ViewEntry& view);
+
 // For `utrace --help`.
 Help general_help(const std::vector<ViewEntry>& views);
 // For `utrace VIEW --help`.

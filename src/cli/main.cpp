@@ -3,8 +3,9 @@
 
 #include "base/staged_file.h"
 #include "cli/help.h"
+#include "cli/invocation.h"
+#include "cli/manual/generate.h"
 #include "cli/notes.h"
-#include "cli/request.h"
 #include "cli/session.h"
 
 namespace utrace::cli {
@@ -67,8 +68,7 @@ Result<int> run_without_source(const Request& request, View& view) {
 }
 
 Result<int> run_command_line(Words words) {
-  Request request;
-  request.command = UTRACE_TRY(take_command(words));
+  Words command = UTRACE_TRY(take_command(words));
   if (!words.empty() && words.front() == "help") {
     words.erase(words.begin());
     words.emplace_back("--help");
@@ -80,21 +80,16 @@ Result<int> run_command_line(Words words) {
       named != nullptr && (words.front() == entry.alias || entry.name == "info");
   if (named != nullptr) words.erase(words.begin());
 
-  const std::unique_ptr<View> view = entry.make();
-  const auto stages =
-      entry.input == Input::calls ? all_stages() : std::vector<std::unique_ptr<Stage>>();
-  CommonOptions common(request, entry.input, for_recordings);
-  Options options;
-  common.add_to(options);
-  options.group(fmt::format("Options of {}", entry.name));
-  view->add_options(options, request);
-  for (const auto& stage : stages) stage->add_options(options, request);
+  Invocation invocation(entry, for_recordings);
+  auto& [request, view, stages, common, options, to_generate] = invocation;
+  request.command = std::move(command);
 
   const Parsed parsed = UTRACE_TRY(parse(
       words, options, request.live, named != nullptr ? view_help(entry) : general_help(views)));
   if (parsed.answer) return print_answer(*parsed.answer);
   if (!parsed.unexpected.empty())
     return explain_unexpected(parsed.unexpected.front(), views, entry);
+  if (!to_generate.empty()) return print_answer(generate(to_generate));
 
   UTRACE_TRY(common.settle(parsed));
   for (const auto& stage : stages) UTRACE_TRY(stage->prepare(request));

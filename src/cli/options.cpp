@@ -75,20 +75,22 @@ void Options::choice(std::string names, std::string& value, std::vector<std::str
                      std::string help) {
   std::string value_name = fmt::format("{}", fmt::join(words, "|"));
   add(std::move(names), std::move(value_name), std::move(help),
-      [&value, words = std::move(words)](const std::string& text) -> Result<> {
+      [&value, words](const std::string& text) -> Result<> {
         value = UTRACE_TRY(one_of(text, words));
         return {};
       });
+  options_.back().words = std::move(words);
 }
 
 void Options::choices(std::string names, std::vector<std::string>& values,
                       std::vector<std::string> words, const std::string& help) {
   std::string full_help = fmt::format("{}: {}", help, fmt::join(words, ", "));
   list(std::move(names), "LIST", std::move(full_help),
-       [&values, words = std::move(words)](const std::string& text) -> Result<> {
+       [&values, words](const std::string& text) -> Result<> {
          values.push_back(UTRACE_TRY(one_of(text, words)));
          return {};
        });
+  options_.back().words = std::move(words);
 }
 
 void Options::list(std::string names, std::string value_name, std::string help, Take take_item) {

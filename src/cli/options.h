@@ -20,7 +20,8 @@ class Options {
     std::string value_name;  // empty for a flag
     std::string help;
     std::string group;
-    Take take;  // called for each value, in order
+    Take take;                       // called for each value, in order
+    std::vector<std::string> words;  // what a value can be, where there is a list of that
   };
 
   // The heading in --help of the options that follow.

@@ -47,9 +47,9 @@ Result<Parsed> parse(const std::vector<std::string>& words, const Options& optio
   CLI::App app(help.introduction, "utrace");
   app.formatter(std::make_shared<PlainFormatter>())->footer(help.examples)->allow_extras();
   app.get_formatter()->column_width(32);
-  app.set_help_flag("-h,--help", "Show this help")->group("General");
-  app.set_version_flag("-V,--version", "utrace " UTRACE_VERSION, "Show the version")
-      ->group("General");
+  app.set_help_flag(help_option().names, help_option().help)->group(kGeneralGroup);
+  app.set_version_flag(version_option().names, "utrace " UTRACE_VERSION, version_option().help)
+      ->group(kGeneralGroup);
 
   Options live_options;
   live.add_to(live_options);

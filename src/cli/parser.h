@@ -20,6 +20,13 @@ struct Parsed {
   std::vector<std::string> unexpected;    // words that no option or operand took
 };
 
+// The two options that the parser adds, and answers itself.
+inline constexpr const char* kGeneralGroup = "General";
+inline Options::Option help_option() { return {"-h,--help", "", "Show this help", kGeneralGroup}; }
+inline Options::Option version_option() {
+  return {"-V,--version", "", "Show the version", kGeneralGroup};
+}
+
 // Stores the options' values.
 Result<Parsed> parse(const std::vector<std::string>& words, const Options& options,
                      LiveOptions& live, const Help& help);

@@ -120,7 +120,7 @@ Result<std::unique_ptr<Terminal>> Terminal::open(bool color) {
   state->screen.reset(::newterm(nullptr, stdout, state->keyboard.get()));
   if (!state->screen) {
     replace_signal_handlers(restore_and_die, SIG_DFL);
-    return fail("this machine does not know the terminal's type; try TERM=xterm");
+    return fail("this machine does not know the terminal's type; try TERM=xterm, or --batch");
   }
   ::raw();
   ::noecho();

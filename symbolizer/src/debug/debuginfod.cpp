@@ -37,7 +37,7 @@ bool is_debuginfod_configured() {
 
 Result<std::string> download_debug_file(const std::string& build_id, const Progress& progress) {
   const ClientLibrary library;
-  if (library.handle == nullptr) return fail("libdebuginfod.so.1 is not installed");
+  if (library.handle == nullptr) return fail("cannot load its client: {}", dlerror());
   auto* client = library.call<Client*>("debuginfod_begin");
   if (client == nullptr) return fail("its client cannot start");
   library.call<void>("debuginfod_set_user_data", client, &progress);

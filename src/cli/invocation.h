@@ -1,0 +1,23 @@
+#pragma once
+
+#include "cli/feature.h"
+#include "cli/request.h"
+
+namespace utrace::cli {
+
+// One view with its stages, and their options bound to a request that is yet to be filled.
+struct Invocation {
+  // See CommonOptions for `for_recordings`.
+  Invocation(const ViewEntry& entry, bool for_recordings);
+  Invocation(const Invocation&) = delete;
+  Invocation& operator=(const Invocation&) = delete;
+
+  Request request;
+  std::unique_ptr<View> view;
+  std::vector<std::unique_ptr<Stage>> stages;
+  CommonOptions common;
+  Options options;       // all but those of request.live and the parser's own
+  std::string generate;  // --generate
+};
+
+}  // namespace utrace::cli

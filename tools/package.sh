@@ -1,0 +1,82 @@
+#!/bin/bash
+# Makes the Debian package and the static binary, from the objects of the ordinary build.
+#
+#     tools/package.sh [FOLDER]      default: build/dist
+set -euo pipefail
+root=$(realpath "$(dirname "$0")/..")
+dist=$(realpath -m "${1:-$root/build/dist}")
+cd "$root"
+work=$root/build/static
+
+# Those with code in the static binary.
+linked=(libbpf-dev libc6-dev libcli11-dev libdw-dev libelf-dev libexpected-dev libfmt-dev
+  liblzma-dev libncurses-dev libprotozero-dev libre2-dev libstdc++6 libzstd-dev libzycore-dev
+  libzydis-dev llvm-dev rapidjson-dev robin-map-dev zlib1g-dev)
+
+# apt on source lists of our own, which leaves the system's as they are and needs no root.
+private_apt() {
+  apt-get -qq -o Dir::Etc::SourceList="$work/sources.list" -o Dir::Etc::SourceParts=- \
+    -o Dir::State::Lists="$work/lists" -o Dir::Cache="$work" \
+    -o APT::Sandbox::User="$(id -un)" "$@"
+}
+
+# Unpacks source $2, of the installed package $1, as $3. It comes from the repository that $1 did.
+fetch_source() {
+  local repository
+  repository=$(apt-cache madison "$1" | awk '$NF == "Packages" { sub("/", " ", $6); print $5, $6 }')
+  if [ -z "$repository" ]; then
+    echo "package.sh: apt knows no repository with $1: run apt-get update" >&2
+    exit 1
+  fi
+  mkdir -p "$work/lists/partial" "$work/download"
+  sort -u <<<"$repository" | sed 's/^/deb-src /' >"$work/sources.list"
+  private_apt update
+  (cd "$work/download" && private_apt source --download-only "$2" >/dev/null)
+  dpkg-source -q --no-copy -x "$work"/download/*.dsc "$work/download/unpacked"
+  mv "$work/download/unpacked" "$3"
+  rm -r "$work/download"
+}
+
+# Debian ships package $2 without a static library: builds one in $work/$1, with CMake options $3...
+build_archive() {
+  local source folder
+  source=$(dpkg-query -W -f '${source:Package}=${source:Version}' "$2")
+  folder=$work/${source/=/-}
+  if [ ! -d "$folder" ]; then
+    rm -rf "${work:?}/$1" "$work/download"
+    fetch_source "$2" "$source" "$folder"
+  fi
+  cmake -S "$folder" -B "$work/$1" -G Ninja -DCMAKE_BUILD_TYPE=Release \
+    -DCMAKE_POSITION_INDEPENDENT_CODE=ON "${@:3}" >/dev/null
+  cmake --build "$work/$1" >&2
+}
+
+# What must go with a copy of the static binary.
+print_licences() {
+  local package
+  cat LICENSE
+  for package in "${linked[@]}"; do
+    dpkg-query -W -f '\n\n==== Debian source package ${source:Package} ${source:Version}\n\n' \
+      "$package"
+    # llvm-dev only points to the package of one version.
+    [ "$package" != llvm-dev ] || package=$(dpkg-query -W -f '${Depends}' llvm-dev |
+      grep -o 'llvm-[0-9]*-dev')
+    cat "/usr/share/doc/$package/copyright"
+  done
+  tail -n +1 /usr/share/common-licenses/{Apache-2.0,GPL-3,LGPL-2.1,LGPL-3}
+}
+
+tools/install.sh build release
+build_archive fmt libfmt-dev -DFMT_DOC=OFF -DFMT_TEST=OFF
+# utrace only decodes, which takes nothing of Zycore but its headers.
+build_archive zydis libzydis-dev -DZYAN_SYSTEM_ZYCORE=ON \
+  -DZYDIS_{FEATURE_{ENCODER,FORMATTER},BUILD_{EXAMPLES,TOOLS,DOXYGEN}}=OFF
+tools/build.sh utrace_static >&2
+
+mkdir -p "$dist"
+static=$dist/$(build/utrace --version | tr ' ' -)-linux-$(uname -m)
+strip -o "$static" build/utrace_static
+print_licences >"$static.licences.txt"
+cpack --config build/CPackConfig.cmake -B "$work/deb" >&2
+mv "$work"/deb/*.deb "$dist"
+realpath --relative-base="$root" "$dist"/*
