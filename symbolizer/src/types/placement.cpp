@@ -53,6 +53,14 @@ bool agrees(const Pieces& observed, const Pieces& predicted) {
   });
 }
 
+// GCC's way to tell an argument's value at entry from what the first statements make of it.
+bool has_location_views(Die unit) {
+  return std::ranges::any_of(unit.children(DW_TAG_subprogram), [](const Die& function) {
+    return std::ranges::any_of(function.children(),
+                               [](const Die& child) { return child.has(DW_AT_GNU_locviews); });
+  });
+}
+
 }  // namespace
 
 Placement::Placement(const Binary& binary, const Function& function, Die die,
@@ -220,13 +228,11 @@ bool Placement::is_passed(const Argument& argument, const Pieces& predicted) {
   });
 }
 
-// LLVM describes a constant that the function assigns as it does one that all callers pass. In
-// Rust such an assignment to a whole argument draws a warning, so it is not to be expected.
-bool Placement::constants_were_passed(Die type) const {
-  if (!signature_.may_be_changed) return false;
-  if (signature_.unit.syntax == Syntax::rust)
-    return !type.is_aggregate() || type.name().starts_with('&');
-  return !signature_.unit.from_llvm;
+// Where all callers pass 7 and the function begins with `a += 2`, LLVM says only that `a` is 9.
+// So does GCC when it optimises at link time.
+bool Placement::constants_were_passed() const {
+  return signature_.may_be_changed && !signature_.unit.from_llvm &&
+         !die_.unit().text(DW_AT_producer).starts_with("GNU GIMPLE");
 }
 
 std::vector<Pieces> Placement::arguments(const Passing& result) {
@@ -237,8 +243,13 @@ std::vector<Pieces> Placement::arguments(const Passing& result) {
       places.push_back(predicted[places.size()]);
       continue;
     }
-    Pieces& pieces = places.emplace_back(argument.pieces);
-    if (constants_were_passed(signature_.parameters[places.size() - 1].type())) {
+    Pieces& pieces = places.emplace_back();
+    // Without views, GCC can name a register that the argument is only moved to later.
+    if (!signature_.unit.from_llvm && !argument.located.has_home && !has_location_views(die_.unit())) {
+      continue;
+    }
+    pieces = argument.pieces;
+    if (constants_were_passed()) {
       pieces.insert(pieces.end(), argument.located.constants.begin(),
                     argument.located.constants.end());
     }

@@ -32,7 +32,7 @@ class Placement {
   Pieces result_in_registers(const Passing& passing);
   Pieces result_in_buffer(const Passing& passing);
   std::size_t unchanged_arguments(const std::vector<Pieces>& predicted);
-  bool constants_were_passed(Die type) const;
+  bool constants_were_passed() const;
   bool is_passed(const Argument& argument, const Pieces& predicted);
   std::vector<Pieces> arguments_by_abi(const Passing& result);
 
