@@ -1,5 +1,10 @@
 #include "cli/session.h"
 
+#include <sys/wait.h>
+
+#include <cstring>
+#include <set>
+
 #include "analysis/call_matcher.h"
 #include "base/staged_file.h"
 #include "cli/notes.h"
@@ -45,6 +50,8 @@ class Tally : public analysis::CallSink {
   }
   void on_event(const trace::Event& event) override {
     if (const auto* note = std::get_if<trace::Note>(&event)) context_.note(note->text);
+    if (const auto* header = std::get_if<trace::Header>(&event)) living_ = {header->pids.begin(), header->pids.end()};
+    if (const auto* step = std::get_if<trace::Lifecycle>(&event)) note_death(*step);
     if (view_ != nullptr) view_->on_event(event);
   }
   bool done() const override { return view_ != nullptr && view_->done(); }
@@ -53,9 +60,18 @@ class Tally : public analysis::CallSink {
   const analysis::CallCounts& counts() const { return counts_; }
 
  private:
+  // As a shell would, which says nothing of Ctrl-C or a closed pipe either.
+  void note_death(const trace::Lifecycle& step) {
+    if (step.kind != trace::Lifecycle::Kind::process_exit || !WIFSIGNALED(step.detail)) return;
+    const int signal = WTERMSIG(step.detail);
+    if (signal == SIGINT || signal == SIGPIPE || living_.erase(step.thread.pid) == 0) return;
+    context_.note(fmt::format("process {} was ended by signal {} ({})", step.thread.pid, signal, strsignal(signal)));
+  }
+
   analysis::CallSink* view_;
   const views::Context& context_;
   analysis::CallCounts counts_;
+  std::set<std::uint32_t> living_;  // of the targets, without their children
 };
 
 // The start of the pipeline: replaces an earlier output file once the source has started, flushes,

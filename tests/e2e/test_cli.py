@@ -85,6 +85,13 @@ def test_the_output_cannot_be_the_input(recording):
     assert recording.read_bytes() == before
 
 
+def test_a_target_that_dies_of_a_signal_is_reported():
+    selection = ["--module", "libc.so.6", "-F", "kill"]
+    died = utrace(*selection, "--", "sh", "-c", "kill -TERM $$", status=128 + 15)
+    assert died.stderr.count("was ended by signal 15 (Terminated)") == 1
+    assert "ended by" not in utrace(*selection, "--", "sh", "-c", "exit 143", status=143).stderr
+
+
 def test_a_failed_write_is_a_failure(recording):
     assert "no space left" in utrace("-i", recording, "-o", "/dev/full", status=1).stderr
 

@@ -39,6 +39,11 @@ def test_no_match_suggests_a_name_and_does_not_run_the_command():
     assert "shop::recurse" in line
 
 
+@pytest.mark.parametrize("scope", ["shop", "shop::"])
+def test_no_match_suggests_the_functions_of_a_scope(scope):
+    assert "did you mean 'shop::*'" in refusal("list", build("core/stacks.cpp"), "-F", scope)
+
+
 @pytest.mark.parametrize(
     "arguments, cause",
     [

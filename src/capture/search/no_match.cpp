@@ -63,6 +63,21 @@ std::string NoMatchAdvisor::other_module_with(const std::string& pattern) const 
   return {};
 }
 
+// For the bare name of a module or class, and for a crate spelled as in Cargo.toml.
+std::string NoMatchAdvisor::scope_meant_by(std::string pattern) const {
+  if (options_.match == "regex") return {};
+  const auto crate = std::span(pattern).first(std::min(pattern.find("::"), pattern.size()));
+  std::ranges::replace(crate, '-', '_');
+  for (const std::string& scope : {pattern, pattern + (pattern.ends_with("::") ? "*" : "::*")}) {
+    const auto patterns = symbolizer::Patterns::create({scope}, *symbolizer::parse_match_mode("glob"));
+    if (!patterns || patterns->wants_own_code(0)) continue;
+    for (const FileMatches& found : searched_) {
+      if (symbolizer::has_matching_symbol(*found.binary, *patterns)) return scope;
+    }
+  }
+  return {};
+}
+
 std::string NoMatchAdvisor::for_pattern(const std::string& pattern) const {
   const std::string cause =
       fmt::format("no function in {} matches '{}'", searched_names(), pattern);
@@ -75,6 +90,9 @@ std::string NoMatchAdvisor::for_pattern(const std::string& pattern) const {
         keeps_executable ? " --module " + short_name(files_[searched_[0].file]) : "");
   }
   std::vector<std::string> near;
+  if (const std::string scope = scope_meant_by(pattern); !scope.empty() && scope != pattern) {
+    near.push_back(fmt::format("'{}'", scope));
+  }
   for (const FileMatches& found : searched_) {
     if (near.empty()) near = symbolizer::near_names(*found.binary, pattern);
   }
