@@ -49,6 +49,21 @@ std::optional<VirtualAddress> Binary::address_at(FileOffset offset) const {
   return parts_->file.address_at(offset);
 }
 
+std::vector<Binary::Segment> Binary::constant_segments() const {
+  const ElfFile& file = parts_->file;
+  std::vector<Segment> constant;
+  // The loader then writes to read-only segments too.
+  if (file.dynamic_value(DT_TEXTREL) ||
+      (file.dynamic_value(DT_FLAGS).value_or(0) & DF_TEXTREL) != 0)
+    return constant;
+  for (const Elf64_Phdr& segment : file.segments()) {
+    if (segment.p_type != PT_LOAD || (segment.p_flags & PF_W) != 0) continue;
+    constant.push_back({VirtualAddress{segment.p_vaddr}, FileOffset{segment.p_offset},
+                        segment.p_filesz, (segment.p_flags & PF_X) != 0});
+  }
+  return constant;
+}
+
 std::optional<CodeRange> Binary::code_around(VirtualAddress address) const {
   const SymbolTable& symbols = parts_->symbols();
   if (const Symbol* symbol = symbols.function_around(address)) return symbol->code;

@@ -59,6 +59,29 @@ def test_arguments_are_those_passed(compiler):
     assert arguments(trace, "overwrite") in ([{"lost": 11, "used": 12}], [{"used": 12}])
 
 
+@pytest.mark.parametrize("options", ["", "-flto", "-fno-var-tracking", "-gstrict-dwarf -gdwarf-4"])
+def test_argument_that_became_a_constant_is_right_or_unknown(options):
+    trace = traced("constants.c", f"gcc -O2 -g {options}".strip())
+    passed = {"fixed": 7, "raised": 7, "assigned": 9, "moved": "abc"}
+    for name, first in passed.items():
+        (shown,) = arguments(trace, name)
+        assert shown.items() <= {"a": first, "b": 9}.items()
+    assert options or arguments(trace, "raised") == [{"a": 7, "b": 9}]
+
+
+@pytest.mark.parametrize("compiler", ["gcc -O2 -g", "gcc -O2 -g -static"])
+def test_text_on_an_untouched_page_comes_from_the_file(compiler):
+    trace = traced("constants.c", compiler)
+    assert results(trace, "literal") == ["unread"] * 2
+    assert arguments(trace, "keep") == [{"text": "unread"}, {"text": "x" * 78 + "..."}]
+
+
+def test_rust_constants():
+    trace = traced("constants.rs", "rustc -g -O")
+    assert arguments(trace, "constants::raised") == [{"b": 9}]
+    assert results(trace, "constants::items") == ["Some([4, 5])"]
+
+
 def test_unreadable_invalid_and_null_strings():
     text = utrace("-A", "-F", "keep", "--", build("values/scalars.c")).stdout
     assert re.findall(r"keep\((.*)\)", text) == ["text=?", r'text="caf\xe9\t"', "text=NULL"]
@@ -147,6 +170,11 @@ def test_go_values():
     assert arguments(trace, "main.add") == [{"a": 2, "b": 5}]
     generic = [call for call in trace.calls() if call["name"].startswith("main.second")]
     assert [(call["args"], call["ret"]) for call in generic] == [({"a": 5, "b": 6}, 6)]
+
+
+def test_go_type_name_on_an_untouched_page_comes_from_the_file():
+    trace = traced("untouched.go", None, "-F", "main.charge")
+    assert results(trace, "main.charge") == ['("card", error(*main.declined))']
 
 
 def test_generated_programs_agree():

@@ -144,6 +144,12 @@ Result<bool> Discovery::scan(Target& target) {
     const auto known = modules_.find(mapping.file);
     if (mapping.executable && known != modules_.end()) target.modules.insert(known->second);
   }
+  ConstantData constants(target.process.pid());
+  for (const ModuleId id : target.modules) {
+    const Module& module = table_.modules()[id];
+    constants.add(target.mappings, module.key, module.file, *module.binary);
+  }
+  mailbox_.post(std::move(constants));
   if (options_.call_sites) mailbox_.post(AddressSpace::of(target.process, target.mappings));
   return target.modules.size() > before;
 }

@@ -39,6 +39,8 @@ void Probes::announce(AddedFunctions added) {
 // The kernel and the decoder learn of new sites before any is attached.
 Result<> Probes::publish() {
   const std::vector<capture_program>& captures = table_.values().programs();
+  NewCaptures new_captures{
+      {captures.begin() + static_cast<std::ptrdiff_t>(published_programs_), captures.end()}};
   for (; published_programs_ < captures.size(); ++published_programs_) {
     UTRACE_TRY(programs_.set_capture_program(published_programs_, captures[published_programs_]));
   }
@@ -51,6 +53,9 @@ Result<> Probes::publish() {
                            probe.site.move.value_or(trace::StackMove::Kind())});
   }
   UTRACE_TRY(programs_.set_sites(published_sites_, specs));
+  for (const site_spec& spec : specs)
+    new_captures.sites.push_back({spec.entry_program, spec.exit_program});
+  if (!specs.empty() || !new_captures.programs.empty()) mailbox_.post(std::move(new_captures));
   published_sites_ += specs.size();
   if (!specs.empty()) mailbox_.post(std::move(added));
 

@@ -11,6 +11,7 @@
 
 #include "capture/kernel/bpf_programs.h"
 #include "capture/stream/call_sites.h"
+#include "capture/values/copy_completer.h"
 #include "trace/event.h"
 
 namespace utrace::capture {
@@ -32,7 +33,8 @@ struct ProcessLive {
   std::vector<trace::ThreadName> threads;
 };
 
-using Message = std::variant<trace::Event, NewSites, ProcessLive, AddressSpace>;
+using Message =
+    std::variant<trace::Event, NewSites, NewCaptures, ProcessLive, ConstantData, AddressSpace>;
 
 class Mailbox {
  public:

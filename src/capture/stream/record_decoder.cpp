@@ -29,6 +29,8 @@ void RecordDecoder::deliver(std::uint64_t time_ns, Message& message) {
                  [&](NewSites& added) {
                    sites_.insert(sites_.end(), added.sites.begin(), added.sites.end());
                  },
+                 [&](NewCaptures& added) { completer_.add(added); },
+                 [&](ConstantData& data) { completer_.update(std::move(data)); },
                  [&](ProcessLive& process) {
                    processes_[process.pid].live_ns = time_ns;
                    for (trace::ThreadName& named : process.threads) {
@@ -72,6 +74,7 @@ void RecordDecoder::forget_thread(trace::ThreadId id) {
   threads_.erase(id.tid);
   if (--processes_[id.pid].threads > 0) return;
   processes_.erase(id.pid);
+  completer_.forget(id.pid);
   if (options_.call_sites) options_.call_sites->forget(id.pid);
 }
 
@@ -115,7 +118,8 @@ void RecordDecoder::decode(Bytes record) {
   mark_any_losses(header.all_losses, header.time_ns);
   mark_losses(thread, id, header.thread_losses, header.time_ns);
   if (is_hit) {
-    decode_hit(*read_at<hit_record>(record, 0), record.subspan(sizeof(hit_record)), thread);
+    decode_hit(*read_at<hit_record>(record, 0),
+               completer_.complete(header, record.subspan(sizeof(hit_record))), thread);
   } else {
     decode_task(*read_at<task_record>(record, 0), thread);
   }

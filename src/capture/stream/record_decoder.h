@@ -61,6 +61,7 @@ class RecordDecoder {
   DecoderOptions options_;
   Mailbox& mailbox_;
   trace::EventSink& sink_;
+  CopyCompleter completer_;
   std::vector<SiteMeaning> sites_;
   std::vector<std::uint64_t> on_since_ns_;  // of each function; never while it is off
   std::unordered_map<std::uint32_t, Thread> threads_;

@@ -50,6 +50,14 @@ class Binary {
   Bytes bytes_at(VirtualAddress address) const;
   std::optional<FileOffset> file_offset(VirtualAddress address) const;
   std::optional<VirtualAddress> address_at(FileOffset offset) const;
+  // What is loaded just as the file holds it, and never written.
+  struct Segment {
+    VirtualAddress address;
+    FileOffset offset;
+    std::uint64_t size = 0;
+    bool executable = false;
+  };
+  std::vector<Segment> constant_segments() const;
 
   // The symbol's range or else the FDE's that holds `address`. Demangles nothing. Nothing for a
   // PLT stub, which is no function.
