@@ -1,12 +1,10 @@
 #!/bin/bash
-# Makes the Debian package and the static binary, from the objects of the ordinary build.
-#
-#     tools/package.sh [FOLDER]      default: build/dist
+# Makes the Debian package and the static binary in build/dist, from the ordinary build's objects.
 set -euo pipefail
-root=$(realpath "$(dirname "$0")/..")
-dist=$(realpath -m "${1:-$root/build/dist}")
-cd "$root"
-work=$root/build/static
+cd "$(dirname "$0")/.."
+
+dist=build/dist
+work=$PWD/build/static
 
 # Those with code in the static binary.
 linked=(libbpf-dev libc6-dev libcli11-dev libdw-dev libelf-dev libexpected-dev libfmt-dev
@@ -31,9 +29,8 @@ fetch_source() {
   mkdir -p "$work/lists/partial" "$work/download"
   sort -u <<<"$repository" | sed 's/^/deb-src /' >"$work/sources.list"
   private_apt update
-  (cd "$work/download" && private_apt source --download-only "$2" >/dev/null)
-  dpkg-source -q --no-copy -x "$work"/download/*.dsc "$work/download/unpacked"
-  mv "$work/download/unpacked" "$3"
+  (cd "$work/download" && private_apt source "$2" >/dev/null)
+  mv "$work"/download/*/ "$3"
   rm -r "$work/download"
 }
 
@@ -73,10 +70,11 @@ build_archive zydis libzydis-dev -DZYAN_SYSTEM_ZYCORE=ON \
   -DZYDIS_{FEATURE_{ENCODER,FORMATTER},BUILD_{EXAMPLES,TOOLS,DOXYGEN}}=OFF
 tools/build.sh utrace_static >&2
 
-mkdir -p "$dist"
+rm -rf "$dist"
+mkdir "$dist"
 static=$dist/$(build/utrace --version | tr ' ' -)-linux-$(uname -m)
 strip -o "$static" build/utrace_static
 print_licences >"$static.licences.txt"
 cpack --config build/CPackConfig.cmake -B "$work/deb" >&2
 mv "$work"/deb/*.deb "$dist"
-realpath --relative-base="$root" "$dist"/*
+printf '%s\n' "$dist"/*

@@ -4,7 +4,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-tools/install.sh build rust test
+tools/install.sh build release rust test
 tools/build.sh all
 ctest --test-dir build --parallel "$(nproc)" --output-on-failure
 tools/as_root.sh /usr/bin/python3 -B -m pytest -q --numprocesses "$(nproc)" --dist loadfile "$@"

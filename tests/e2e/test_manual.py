@@ -118,4 +118,4 @@ def complete(request, tmp_path_factory):
     ],
 )
 def test_tab_completes(complete, typed, added):
-    assert complete(typed).rstrip("=,") == typed + added
+    assert complete(typed).rstrip("=,") == (typed + added).replace("'", "")

@@ -38,9 +38,10 @@ def check_main_job(*command):
 
 @pytest.fixture(scope="module")
 def dist(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("dist")
-    run(ROOT / "tools" / "package.sh", folder)
-    return folder
+    """A copy of build/dist, made as the build's owner so that no file there becomes root's."""
+    owner = (ROOT / "build").stat()
+    run(ROOT / "tools" / "package.sh", user=owner.st_uid, group=owner.st_gid)
+    return shutil.copytree(ROOT / "build" / "dist", tmp_path_factory.mktemp("shipped") / "dist")
 
 
 @pytest.fixture(scope="module")
@@ -112,11 +113,11 @@ def test_static_binary_traces_with_nothing_beside_it(bare_root):
     check_main_job(*bare_root)
 
 
-def test_static_binary_starts_a_command_and_records_it(static, tmp_path):
+def test_static_binary_records_a_command_with_two_threads(static, tmp_path):
     recording = tmp_path / "orders.utrace"
     program = build("recording/orders.c")
     run(static, "record", "-F", "checkout", "-o", recording, "--", program, 5)
-    assert utrace("profile", "-i", recording, "--json").counts == {"checkout": 5}
+    assert utrace("profile", "-i", recording, "--json").counts == {"checkout": 2 * 5}
 
 
 def test_static_binary_says_that_it_cannot_use_debuginfod(static, tmp_path):

@@ -11,9 +11,7 @@ target_compile_features(utrace_base INTERFACE cxx_std_20)
 install(EXPORT utrace-targets NAMESPACE utrace:: DESTINATION ${package})
 
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/symbolizer/include/ DESTINATION ${headers})
-foreach(name bytes result text value_layout)
-  install(FILES ${PROJECT_SOURCE_DIR}/src/base/${name}.h DESTINATION ${headers}/base)
-endforeach()
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/src/base DESTINATION ${headers} FILES_MATCHING PATTERN *.h)
 
 include(CMakePackageConfigHelpers)
 write_basic_package_version_file(utrace-config-version.cmake COMPATIBILITY SameMinorVersion)
