@@ -56,6 +56,9 @@ struct FutureLayout {
   ValueRegister address = ValueRegister::di;  // holds the future's, at entry
   // The future itself, then those that it awaits in code that was inlined, each after its awaiter.
   std::vector<FutureShape> futures;
+  std::uint32_t displacement = 0;  // from `address`, where that is of something around the future
+  // The function destroys a future that finishes, so only its result tells whether it did.
+  bool consumes = false;
 
   bool valid() const {
     for (std::size_t index = 0; index < futures.size(); ++index) {
@@ -69,7 +72,7 @@ struct FutureLayout {
 
   template <class Visit>
   void fields(Visit&& visit) {
-    visit(address, futures);
+    visit(address, futures, displacement, consumes);
   }
 };
 

@@ -8,7 +8,8 @@
 namespace utrace::trace {
 
 inline std::optional<std::uint64_t> future_address(const FutureLayout& layout, Bytes at_entry) {
-  return Snapshot(at_entry).value_of(layout.address);
+  const auto base = Snapshot(at_entry).value_of(layout.address);
+  return base ? std::optional(*base + layout.displacement) : std::nullopt;
 }
 
 // `address` is the outermost future's.

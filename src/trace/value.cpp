@@ -149,6 +149,15 @@ bool result_is_error(const FunctionInfo& function, const CapturedValues& capture
   return is_failure(Object(source), layouts.syntax);
 }
 
+std::optional<bool> poll_is_ready(const FunctionInfo& function, const CapturedValues& captured) {
+  if (function.values.returns != ValueLayouts::Returns::value) return std::nullopt;
+  const ValueSource source = result_source(function.values, captured);
+  const Object poll(source);
+  const ValueMember* variant =
+      poll.type().kind == ValueType::Kind::variants ? poll.alternative() : nullptr;
+  return variant != nullptr ? std::optional(variant->name == "Ready") : std::nullopt;
+}
+
 std::vector<NamedValue> decode_arguments(const FunctionInfo& function,
                                          const CapturedValues& captured) {
   std::vector<NamedValue> values;

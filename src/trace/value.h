@@ -49,6 +49,9 @@ Value decode_result(const FunctionInfo& function, const CapturedValues& captured
 // set errno. Allocates nothing.
 bool result_is_error(const FunctionInfo& function, const CapturedValues& captured);
 
+// Whether a poll gave Ready; nothing where that is unknown.
+std::optional<bool> poll_is_ready(const FunctionInfo& function, const CapturedValues& captured);
+
 // Empty where arguments were not captured.
 std::vector<NamedValue> decode_arguments(const FunctionInfo& function,
                                          const CapturedValues& captured);

@@ -9,8 +9,8 @@ namespace utrace::analysis {
 
 class InlinedSpans {
  public:
-  InlinedSpans(const trace::Catalog& catalog, TaskTrees& trees, PendingFutures& futures)
-      : catalog_(catalog), trees_(trees), futures_(futures) {}
+  InlinedSpans(const trace::Catalog& catalog, PendingFutures& futures)
+      : catalog_(catalog), futures_(futures) {}
 
   static void before_poll(SpanNode& host, const Call& poll);
   // `before` is the host's state at the poll's entry, and `after` at its exit.
@@ -27,7 +27,6 @@ class InlinedSpans {
                    bool began_earlier);
 
   const trace::Catalog& catalog_;
-  TaskTrees& trees_;
   PendingFutures& futures_;
   std::uint64_t next_id_ = std::uint64_t{1} << 48;  // above those of calls
 };

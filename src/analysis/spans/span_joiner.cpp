@@ -48,9 +48,7 @@ class SpanJoiner : public CallStage {
     if (frame.state) {
       end_poll(*frame.future, call, *frame.state);
     } else {
-      frame.node->call.error = call.error;
-      frame.node->call.values = call.values;
-      trees_.end(*frame.node, call.end, call.end_ns);
+      end_call(*frame.node, call);
     }
     trees_.relieve();
   }
@@ -82,6 +80,15 @@ class SpanJoiner : public CallStage {
     std::optional<std::uint8_t> state;  // of a poll: its future's, at entry
   };
 
+  void end_call(TaskNode& node, const Call& call) {
+    const Call begun = std::exchange(node.call, call);
+    node.call.start_ns = begun.start_ns;
+    node.call.task = begun.task;
+    node.call.stack = begun.stack;
+    node.call.lane = begun.lane;
+    trees_.end(node, call.end, call.end_ns);
+  }
+
   SpanNodePtr begin_poll(const Call& call, const FutureLayout& layout, std::uint8_t state,
                          SpanNode* awaiter) {
     const FuturePlace place{call.thread.pid, *trace::future_address(layout, call.values.at_entry),
@@ -112,20 +119,29 @@ class SpanJoiner : public CallStage {
     return future.wait && future.wait->state == state && future.call.function == poll.function;
   }
 
+  // Nothing where it is unknown, or is no state that a poll can leave.
+  std::optional<std::uint8_t> state_after(const Call& poll, std::uint64_t address) const {
+    if (poll.end == CallEnd::unwound) return kFuturePanicked;
+    if (poll.end != CallEnd::returned) return std::nullopt;
+    const trace::FunctionInfo& function = catalog_.function(poll.function);
+    if (function.future->consumes) {
+      const std::optional<bool> ready = trace::poll_is_ready(function, poll.values);
+      if (!ready) return std::nullopt;
+      if (*ready) return kFutureReturned;
+    }
+    const FutureShape& shape = function.future->futures[0];
+    const auto state = trace::future_state(shape, address, poll.values.at_exit);
+    return state && (*state == kFutureReturned || shape.await_in(*state) != nullptr) ? state
+                                                                                     : std::nullopt;
+  }
+
   void end_poll(SpanNode& future, const Call& poll, std::uint8_t before) {
     const FutureShape& shape = catalog_.function(poll.function).future->futures[0];
     future.span.busy_ns += poll.end == CallEnd::lost ? 0 : poll.duration_ns();
     if (poll.end == CallEnd::open) return futures_.end(future, CallEnd::open, poll.end_ns);
     future.in_poll = false;
-    std::optional<std::uint8_t> after;
-    if (poll.end == CallEnd::unwound) after = kFuturePanicked;
-    if (poll.end == CallEnd::returned) {
-      after = trace::future_state(shape, future.place.address, poll.values.at_exit);
-    }
-    if (!after || (*after != kFutureReturned && poll.end == CallEnd::returned &&
-                   shape.await_in(*after) == nullptr)) {
-      return futures_.end(future, CallEnd::lost, poll.end_ns);
-    }
+    const std::optional<std::uint8_t> after = state_after(poll, future.place.address);
+    if (!after) return futures_.end(future, CallEnd::lost, poll.end_ns);
     if (const AwaitPoint* left = before != *after ? shape.await_in(before) : nullptr) {
       futures_.find_gone({future.place.pid, future.place.address + left->offset, left->size},
                          poll.start_ns, poll.end_ns);
@@ -189,7 +205,7 @@ class SpanJoiner : public CallStage {
   const trace::Catalog& catalog_;
   TaskTrees trees_;
   PendingFutures futures_{trees_};
-  InlinedSpans inlined_{catalog_, trees_, futures_};
+  InlinedSpans inlined_{catalog_, futures_};
   StackMap<std::vector<Frame>> stacks_;
   std::uint64_t now_ns_ = 0;
   bool has_overflowed_ = false;

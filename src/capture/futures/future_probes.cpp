@@ -10,14 +10,17 @@ void copy_future_states(const symbolizer::Future& future, ProgramBuilder& entry,
   const FutureLayout& layout = future.layout;
   const auto address = entry.copy_register(static_cast<std::uint8_t>(layout.address));
   if (!address || future.dropped) return;
-  entry.copy({.base = *address, .displacement = layout.futures[0].state_offset, .size = 1});
+  entry.copy({.base = *address,
+              .displacement = layout.displacement + layout.futures[0].state_offset,
+              .size = 1});
   entry.remember(*address, CAPTURE_REMEMBERED_FUTURE);
 
   const auto remembered = exit.copy_register(CAPTURE_REMEMBERED_FUTURE);
   std::set<std::uint32_t> copied;
   for (const FutureShape& shape : layout.futures) {
     if (!remembered || !copied.insert(shape.state_offset).second) continue;
-    exit.copy({.base = *remembered, .displacement = shape.state_offset, .size = 1});
+    exit.copy(
+        {.base = *remembered, .displacement = layout.displacement + shape.state_offset, .size = 1});
   }
 }
 
@@ -54,6 +57,7 @@ void describe_futures(std::span<const FunctionFuture> futures,
     }
     trace::FunctionInfo& function = functions[id - first_id];
     function.future = std::move(layout);
+    if (!future->gives_output) function.values.returns = ValueLayouts::Returns::unknown;
     if (future->dropped) function.kind = trace::FunctionKind::future_drop;
   }
 }

@@ -23,6 +23,7 @@ struct InlinedFuture {
 struct Future {
   FutureLayout layout;
   bool dropped = false;
+  bool gives_output = true;            // the function's result is that of the future's poll
   std::vector<ValueLayout> arguments;  // of the `async fn`; they hold until its first poll
   std::vector<InlinedFuture> inlined;  // one for each of the layout's futures but the first
 };

@@ -11,17 +11,20 @@ constexpr std::size_t kMostNestedFutures = 1024;
 constexpr std::size_t kMostFutureArguments = 32;
 
 std::vector<ValueLayout> future_arguments(std::span<const types::Field> fields,
-                                          ValueRegister address) {
+                                          const FutureLayout& layout) {
   ValueLayouts layouts;
   for (const types::Field& field : fields.first(std::min(fields.size(), kMostFutureArguments))) {
     ValueLayout& argument = layouts.arguments.emplace_back(
         ValueLayout{std::string(field.name), read_type(field.declared, types::Syntax::rust)});
     if (const std::uint64_t size = field.type.size().value_or(0)) {
-      argument.pieces = {types::in_memory(size, address, {static_cast<int>(field.offset)})};
+      argument.pieces = {types::in_memory(size, layout.address,
+                                          {static_cast<int>(layout.displacement + field.offset)})};
     }
   }
   return layouts.valid() ? layouts.arguments : std::vector<ValueLayout>();
 }
+
+bool is_tokio_task(types::Die type) { return type.name().starts_with("Core<"); }
 
 struct NestedFuture {
   FutureType type;
@@ -53,6 +56,15 @@ std::vector<NestedFuture> nested_futures(DebugInfo& info, FutureType outermost,
 }
 
 }  // namespace
+
+AwaitedFuture polled_future(types::Die function) {
+  const types::Die self = first_pointee(function);
+  if (is_future_type(self))
+    return function.name().starts_with("{async_") ? AwaitedFuture{self} : AwaitedFuture{};
+  const bool polls =
+      function.name().starts_with("poll<") && function.type().name().starts_with("Poll<");
+  return polls ? future_within(self, is_tokio_task(self)) : AwaitedFuture{};
+}
 
 // Where DWARF says, or else where the ABI does, if no optimiser can have changed that.
 std::optional<ValueRegister> FutureReader::first_argument(const Function& function,
@@ -89,13 +101,17 @@ void FutureReader::add_nested(FutureType outermost, const InlinedFutures& inline
 }
 
 std::shared_ptr<const Future> FutureReader::polled_by(const Function& body, types::Die die,
-                                                      const InlinedFutures& inlined) {
+                                                      const InlinedFutures& inlined,
+                                                      bool gives_output) {
   // Folded with other code, it would poll futures of a type that DWARF does not give.
   if (!body.aliases.empty()) return nullptr;
-  auto type = read_future_type(info_, first_pointee(die), 0);
+  const AwaitedFuture polled = polled_future(die);
+  auto type = read_future_type(info_, polled.type, 0);
   const auto address = type ? first_argument(body, die) : std::nullopt;
   if (!address) return nullptr;
-  Future future{.layout = {*address}, .arguments = future_arguments(type->arguments, *address)};
+  Future future{.layout = {*address, {}, polled.offset, is_tokio_task(first_pointee(die))},
+                .gives_output = gives_output};
+  future.arguments = future_arguments(type->arguments, future.layout);
   add_nested(std::move(*type), inlined, future);
   return std::make_shared<const Future>(std::move(future));
 }

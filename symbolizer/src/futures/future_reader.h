@@ -11,13 +11,17 @@ namespace utrace::symbolizer {
 // The async functions that were inlined into one body, by the identity of their futures.
 using InlinedFutures = std::map<std::string, InlinedFuture>;
 
+// The future that a function polls: an async body's own, or the one that a `poll` method's `self`
+// holds, as a task or a timeout does.
+AwaitedFuture polled_future(types::Die function);
+
 // Describes the functions that poll and drop futures. Each gives null where DWARF is lacking.
 class FutureReader {
  public:
   FutureReader(const Binary& binary, DebugInfo& info) : binary_(binary), info_(info) {}
 
   std::shared_ptr<const Future> polled_by(const Function& body, types::Die die,
-                                          const InlinedFutures& inlined);
+                                          const InlinedFutures& inlined, bool gives_output);
   std::shared_ptr<const Future> dropped_by(const Function& drop, types::Die die);
 
  private:

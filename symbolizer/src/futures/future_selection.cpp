@@ -18,8 +18,7 @@ constexpr std::string_view kDropGlue = "drop_in_place";
 // An async block has no name but its closure's.
 std::string async_name(Dwarf_Die body, std::string closure) {
   const std::string_view parent = closure_parent(closure);
-  return source_name(body).starts_with("{async_fn") && !parent.empty() ? std::string(parent)
-                                                                       : closure;
+  return is_async_fn(body) && !parent.empty() ? std::string(parent) : closure;
 }
 
 class FutureSurvey {
@@ -56,11 +55,15 @@ class FutureSurvey {
   struct Origin {
     std::string future;  // its identity; empty for any other function
     bool drops = false;
+    std::string name;
+    std::string_view result;  // the name of its type
     InlinedFuture function;
     bool named_exactly = false;
   };
   struct Host {
     InlinedFutures inlined;
+    std::map<std::string, Origin> origins;
+    bool gives_output = true;
     bool wanted = false;
     bool named_exactly = false;
   };
@@ -84,12 +87,15 @@ class FutureSurvey {
     if (drops) return origin;
     const std::string_view symbol = linkage_name(die);
     const Name name = demangle(symbol);
-    const Applicant applicant{{.name = name.text, .symbol = symbol, .is_async_body = true},
-                              [&](OwnCode& own) { return own.contains_inlined(die, symbol, name); },
-                              [&] { return info_.declaration(die).file; }};
+    Applicant applicant{{.name = name.text, .symbol = symbol, .is_async_body = true},
+                        [&](OwnCode& own) { return own.contains_inlined(die, symbol, name); },
+                        [&] { return info_.declaration(die).file; }};
+    origin.name = async_name(die, name.text);
+    origin.result = types::Die(die).type().name();
     const auto inclusion = criteria_.includes(applicant);
+    applicant.is_async_fn = is_async_fn(die);
     if (!inclusion || criteria_.excludes(applicant)) return origin;
-    origin.function = {async_name(die, name.text), std::string(symbol), info_.declaration(die)};
+    origin.function = {origin.name, std::string(symbol), info_.declaration(die)};
     origin.named_exactly = inclusion->named_exactly;
     return origin;
   }
@@ -101,6 +107,7 @@ class FutureSurvey {
     }
     Host& host = hosts_[holder];
     host.inlined.emplace(origin.future, origin.function);
+    host.origins.emplace(origin.future, origin);
     host.wanted |= !origin.function.name.empty();
     host.named_exactly |= origin.named_exactly;
   }
@@ -128,10 +135,21 @@ class FutureSurvey {
     return indexes;
   }
 
+  // Where a task's outermost future was inlined too, the method that polls it takes its name.
+  bool stand_in(Function& method, types::Die die, Host& host) {
+    const types::Die future = polled_future(die).type;
+    const auto found =
+        future ? host.origins.find(future_identity(info_, future)) : host.origins.end();
+    if (found == host.origins.end() || !reader_.polled_by(method, die, {}, false)) return false;
+    method.name = found->second.name;
+    host.gives_output = found->second.result == die.type().name();
+    return true;
+  }
+
   // An inlined future is seen only through the polls of the one that holds it.
   void add_hosts() {
     const auto selected = selected_by_address();
-    for (const auto& [address, host] : hosts_) {
+    for (auto& [address, host] : hosts_) {
       if (!host.wanted) continue;
       if (const auto found = selected.find(address); found != selected.end()) {
         selection_.functions[found->second].named_exactly |= host.named_exactly;
@@ -139,7 +157,7 @@ class FutureSurvey {
       }
       auto function = function_at(address);
       const auto die = function ? die_of(*function) : std::nullopt;
-      if (!die || !is_async_body(*die)) continue;
+      if (!die || (!is_async_body(*die) && !stand_in(*function, types::Die(*die), host))) continue;
       function->is_async_body = true;
       selection_.functions.push_back({std::move(*function), host.named_exactly});
     }
@@ -151,12 +169,14 @@ class FutureSurvey {
     if (!die) return;
     const Host& host = hosts_[body.code.start];
     if (detail >= FutureDetail::arguments) {
-      body.future = reader_.polled_by(body, types::Die(*die), host.inlined);
+      body.future = reader_.polled_by(body, types::Die(*die), host.inlined, host.gives_output);
     }
     body.name = async_name(*die, body.name);
     traced_.insert(body.name);
     if (!body.future) return;
-    futures_[future_identity(info_, first_pointee(types::Die(*die)))] |= selected.named_exactly;
+    traced_.insert(body.name + "::{{closure}}");
+    futures_[future_identity(info_, polled_future(types::Die(*die)).type)] |=
+        selected.named_exactly;
     for (const auto& [identity, function] : host.inlined) futures_[identity] |= host.named_exactly;
     for (const InlinedFuture& nested : body.future->inlined) {
       traced_.insert({nested.name, demangle(nested.symbol).text});

@@ -1,10 +1,12 @@
 #include "futures/future_types.h"
 
+#include "types/rust_enum.h"
+
 namespace utrace::symbolizer {
 namespace {
 
 constexpr std::uint64_t kLargestFuture = 1 << 28;
-constexpr int kDeepestFutureWrapper = 4;
+constexpr int kDeepestFutureWrapper = 8;
 
 // A variant's member is declared where the future is in that state: at the `.await`.
 std::vector<types::Die> state_members(types::Die variant_part) {
@@ -18,12 +20,18 @@ std::vector<types::Die> state_members(types::Die variant_part) {
 }
 
 // Looks through structures such as Timeout and Instrumented. An enum may hold something else.
-void find_futures_in(types::Die type, std::uint64_t offset, int depth,
+void find_futures_in(types::Die type, std::uint64_t offset, int depth, bool in_task,
                      std::vector<AwaitedFuture>& found) {
   if (is_future_type(type)) return found.push_back({type, static_cast<std::uint32_t>(offset)});
   if (depth == kDeepestFutureWrapper || type.tag() != DW_TAG_structure_type) return;
   for (const types::Field& field : types::fields_of(type)) {
-    if (found.size() < 2) find_futures_in(field.type, offset + field.offset, depth + 1, found);
+    if (found.size() < 2)
+      find_futures_in(field.type, offset + field.offset, depth + 1, in_task, found);
+  }
+  const auto stages =
+      in_task && type.name().starts_with("Stage<") ? types::rust_enum(type) : std::nullopt;
+  if (stages && !stages->variants.empty() && stages->variants[0].payload.name() == "Running") {
+    find_futures_in(stages->variants[0].payload, offset, depth + 1, false, found);
   }
 }
 
@@ -35,20 +43,26 @@ void add_await(DebugInfo& info, types::Die member, FutureType& future) {
   std::vector<types::Field> fields = types::fields_of(member.type());
   // In `f(g().await).await` only one is in use, but both may be listed.
   std::erase_if(fields, [](const types::Field& field) { return field.name != "__awaitee"; });
-  std::vector<AwaitedFuture> found;
+  AwaitedFuture& awaited = future.awaited.emplace_back();
   if (fields.size() == 1) {
     point.offset = future.shape.offset + fields[0].offset;
     point.size = fields[0].type.size().value_or(0);
     point.wrapped = !is_future_type(fields[0].type);
-    find_futures_in(fields[0].type, point.offset, 0, found);
+    awaited = future_within(fields[0].type);
+    awaited.offset += point.offset;
   }
-  future.awaited.push_back(found.size() == 1 ? found[0] : AwaitedFuture{});
 }
 
 }  // namespace
 
 bool is_future_type(types::Die type) {
   return type.tag() == DW_TAG_structure_type && type.name().starts_with("{async_");
+}
+
+AwaitedFuture future_within(types::Die type, bool in_task) {
+  std::vector<AwaitedFuture> found;
+  find_futures_in(type, 0, 0, in_task, found);
+  return found.size() == 1 ? found[0] : AwaitedFuture{};
 }
 
 types::Die first_pointee(types::Die function) {

@@ -20,6 +20,10 @@ struct AwaitedFuture {
   std::uint32_t offset = 0;
 };
 
+// The one future that a structure holds, if it is not itself that. tokio's task keeps its future in
+// an enum, which is only looked into for `in_task`.
+AwaitedFuture future_within(types::Die type, bool in_task = false);
+
 struct FutureType {
   FutureShape shape;
   std::vector<AwaitedFuture> awaited;  // one for each of the shape's awaits

@@ -19,6 +19,8 @@ bool is_resumption_panic(Binary::Parts& parts, VirtualAddress address) {
 
 bool is_async_body(Dwarf_Die closure) { return source_name(closure).starts_with("{async_"); }
 
+bool is_async_fn(Dwarf_Die closure) { return source_name(closure).starts_with("{async_fn"); }
+
 bool is_async_body(Binary::Parts& parts, const Symbol& closure) {
   if (const auto die = parts.die_at(closure.code.start, closure.name)) return is_async_body(*die);
   // Only a future can be polled once too often, so only its code holds the panic for that.

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "names/spellings.h"
+
 namespace utrace::symbolizer {
 
 Criteria::Criteria(Binary::Parts& parts, const Query& query, bool any_code)
@@ -40,7 +42,14 @@ std::optional<Criteria::Inclusion> Criteria::includes(const Applicant& applicant
 }
 
 bool Criteria::excludes(const Applicant& applicant) {
-  return !matching(query_.exclude, applicant).empty();
+  const std::vector<std::size_t> found = matching(query_.exclude, applicant);
+  if (!applicant.is_async_fn || query_.futures == FutureDetail::none) return !found.empty();
+  // -N '*closure*' is not meant for what shows under the name of its `async fn`.
+  Applicant as_shown = applicant;
+  as_shown.candidate = {.name = closure_parent(applicant.candidate.name)};
+  return !matching(query_.exclude, as_shown).empty() ||
+         std::ranges::any_of(
+             found, [&](std::size_t index) { return !query_.exclude.has_wildcard(index); });
 }
 
 Result<> report_progress(const Binary::Parts& parts, std::string_view doing, std::size_t done,

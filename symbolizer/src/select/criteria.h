@@ -13,6 +13,7 @@ struct Applicant {
   Candidate candidate;
   std::function<bool(OwnCode&)> is_own;
   std::function<std::string()> source_file;
+  bool is_async_fn = false;  // it is a closure only to the compiler
 };
 
 // Applies a Query to one function at a time, be it a symbol or an inlined copy.

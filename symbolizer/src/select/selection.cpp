@@ -30,13 +30,15 @@ class NamedCode {
   Applicant applicant() const {
     return {{name.text, symbol.name, version, is_async_body},
             [this](OwnCode& own) { return own.contains(symbol, name); },
-            [this] { return parts_.declaration(symbol.code.start, symbol.name).file; }};
+            [this] { return parts_.declaration(symbol.code.start, symbol.name).file; },
+            is_async_fn};
   }
 
   const Symbol& symbol;
   Name name;
   std::string version;
   bool is_async_body = false;
+  bool is_async_fn = false;
 
  private:
   Binary::Parts& parts_;
@@ -75,6 +77,8 @@ class Selector {
       code.is_async_body = true;
       if (!patterns.empty() && !patterns.matches(code.applicant().candidate)) return;
       code.is_async_body = is_async_body(parts_, symbol);
+      const auto die = parts_.die_at(symbol.code.start, symbol.name);
+      code.is_async_fn = die && is_async_fn(*die);
     }
     const auto inclusion = criteria_.includes(code.applicant());
     if (!inclusion || criteria_.excludes(code.applicant())) return;
