@@ -3,6 +3,7 @@
 
 #include "dwarf/function_die.h"
 #include "errno_use.h"
+#include "folding.h"
 #include "placement.h"
 #include "symbolizer/values.h"
 
@@ -10,13 +11,6 @@ namespace utrace::symbolizer {
 namespace {
 
 constexpr std::size_t kMostArgumentsRead = 32;
-
-// The linker folded functions with equal code into one, whose DWARF describes only one of them.
-bool merges_unlike_functions(const Function& function) {
-  return function.language != Language::c && function.language != Language::go &&
-         std::any_of(function.aliases.begin(), function.aliases.end(),
-                     [&](const std::string& alias) { return alias != function.name; });
-}
 
 // Go's results, as one tuple.
 ValueLayout joined_results(std::vector<ValueLayout> results) {
@@ -124,7 +118,7 @@ struct ValueReader::State {
 
   ValueLayouts read(const Function& function, bool result, bool arguments) {
     const auto found = function_die(binary, function.code.start);
-    if (!found || merges_unlike_functions(function)) return {};
+    if (!found || types::merges_unlike_functions(binary, function)) return {};
     const Die die(*found);
     const types::UnitFacts& unit = remembered(units, die.unit(), types::unit_facts);
     if (!unit.syntax || function.is_go_assembly) return {};
