@@ -57,6 +57,42 @@ std::optional<ValueType> smart_pointer(TypeTable& table, Die type, const std::st
   return nullable(table, tag, "nullptr", name, pointer->offset, content);
 }
 
+std::optional<Field> base_named(Die type, std::string_view name) {
+  for (const Field& field : fields_of(type)) {
+    if (field.is_base && without_arguments(field.type.name()) == name) return field;
+  }
+  return std::nullopt;
+}
+
+// Each level derives from one that holds an element, and from the level of the rest.
+std::optional<ValueType> cpp_tuple(TypeTable& table, Die type, Nesting nesting) {
+  ValueType described{.kind = Kind::tuple, .name = "tuple"};
+  std::uint64_t offset = 0;
+  for (auto level = base_named(type, "_Tuple_impl"); level && described.members.size() <= kMostFieldsShown; level = base_named(level->type, "_Tuple_impl")) {
+    offset += level->offset;
+    const auto head = base_named(level->type, "_Head_base");
+    const auto element = head ? find_field(head->type, "_M_head_impl") : std::nullopt;
+    if (!element) return std::nullopt;
+    described.members.push_back(member_at(offset + head->offset + element->offset, table.add(element->declared, nesting.inside())));
+  }
+  return described.members.empty() ? std::nullopt : std::optional(described);
+}
+
+// Each level is a union of one alternative and the level of the rest.
+std::optional<ValueType> cpp_variant(TypeTable& table, Die type, Nesting nesting) {
+  const auto index = find_field(type, "_M_index");
+  const auto storage = find_field(type, "_M_u");
+  if (!index || !storage) return std::nullopt;
+  ValueType described{.kind = Kind::variants, .members = {table.member(*index, nesting)}};
+  for (auto level = fields_of(storage->type); level.size() == 2 && !table.overgrown(); level = fields_of(level[1].type)) {
+    const Die alternative = level[0].type.type_argument();
+    if (!alternative) return std::nullopt;
+    const TypeIndex content = table.add(alternative, nesting.inside());
+    described.members.push_back({"variant", wrapped(table, "variant", storage->offset, content), 0, described.members.size() - 1});
+  }
+  return described.members.size() > 1 ? std::optional(described) : std::nullopt;
+}
+
 }  // namespace
 
 bool is_declared_std_string(Die type) {
@@ -87,6 +123,8 @@ std::optional<ValueType> describe_cpp(TypeTable& table, Die type, Nesting nestin
     return cpp_sequence(table, type, Kind::range, "_M_start", "_M_finish", nesting);
   }
   if (name == "optional") return cpp_optional(table, type, nesting);
+  if (name == "tuple") return cpp_tuple(table, type, nesting);
+  if (name == "variant") return cpp_variant(table, type, nesting);
   if (name == "unique_ptr" || name == "shared_ptr")
     return smart_pointer(table, type, name, nesting);
   if (const auto code = name == "error_code" ? find_field(type, "_M_value") : std::nullopt) {

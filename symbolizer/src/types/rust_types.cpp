@@ -106,7 +106,7 @@ std::optional<ValueType> io_error(TypeTable& table, Die type, Nesting nesting) {
 
 bool is_rust_wrapper(std::string_view name) {
   return name.starts_with("NonZero") || name.starts_with("Atomic") || name == "UnsafeCell" ||
-         name == "NonNull";
+         name == "NonNull" || name == "Nanoseconds";
 }
 
 // One that shows as the value within it.
