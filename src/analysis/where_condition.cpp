@@ -29,6 +29,7 @@ std::optional<__int128> whole_number(std::string_view text) {
   text.remove_prefix(base == 16 ? 2 : 0);
   __int128 value = 0;
   for (const char& character : text) {
+    if (character == '_' && &character != text.data()) continue;
     int digit = 0;
     if (std::from_chars(&character, &character + 1, digit, base).ec != std::errc{} ||
         value > (kLargest - digit) / base) {
@@ -47,6 +48,22 @@ std::optional<Number> number_in(std::string_view text) {
   const bool numeric = error == std::errc{} && end == text.data() + text.size() &&
                        std::isdigit(static_cast<unsigned char>(text.back())) != 0;
   return numeric ? std::optional(number) : std::nullopt;
+}
+
+// Values show their variants bare: Err(Declined) for Err(PayError::Declined).
+std::string without_scopes(std::string_view word) {
+  std::string bare;
+  for (bool quoted = false; !word.empty();) {
+    if (!quoted && word.starts_with("::")) {
+      bare.erase(bare.find_last_of("( ") + 1);
+      word.remove_prefix(2);
+      continue;
+    }
+    quoted ^= word.front() == '"';
+    bare += word.front();
+    word.remove_prefix(1);
+  }
+  return bare;
 }
 
 class Parser {
@@ -104,7 +121,9 @@ class Parser {
       const auto end = std::find_if(rest_.begin(), rest_.end(), [](unsigned char character) {
         return std::isalnum(character) == 0 && character != '_' && character < 0x80;
       });
-      if (end == rest_.begin()) return expected("ret, an argument or a field");
+      const bool is_number = end != rest_.begin() && read.subject.empty() &&
+                             std::isdigit(static_cast<unsigned char>(rest_.front())) != 0;
+      if (end == rest_.begin() || is_number) return expected("ret, an argument or a field");
       (read.subject.empty() ? read.subject : read.fields.emplace_back()) =
           take_prefix(end - rest_.begin());
     } while (take("."));
@@ -152,7 +171,7 @@ class Parser {
       open += rest_[length] == '(' ? 1 : rest_[length] == ')' ? -1 : 0;
     }
     if (length == 0) return expected("a value");
-    read.literal = take_prefix(length);
+    read.literal = without_scopes(take_prefix(length));
     read.number = number_in(read.literal);
     return {};
   }

@@ -2,6 +2,7 @@
 
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <cstring>
 #include <set>
 
@@ -50,7 +51,8 @@ class Tally : public analysis::CallSink {
   }
   void on_event(const trace::Event& event) override {
     if (const auto* note = std::get_if<trace::Note>(&event)) context_.note(note->text);
-    if (const auto* header = std::get_if<trace::Header>(&event)) living_ = {header->pids.begin(), header->pids.end()};
+    if (const auto* header = std::get_if<trace::Header>(&event))
+      living_ = {header->pids.begin(), header->pids.end()};
     if (const auto* step = std::get_if<trace::Lifecycle>(&event)) note_death(*step);
     if (view_ != nullptr) view_->on_event(event);
   }
@@ -65,7 +67,8 @@ class Tally : public analysis::CallSink {
     if (step.kind != trace::Lifecycle::Kind::process_exit || !WIFSIGNALED(step.detail)) return;
     const int signal = WTERMSIG(step.detail);
     if (signal == SIGINT || signal == SIGPIPE || living_.erase(step.thread.pid) == 0) return;
-    context_.note(fmt::format("process {} was ended by signal {} ({})", step.thread.pid, signal, strsignal(signal)));
+    context_.note(fmt::format("process {} was ended by signal {} ({})", step.thread.pid, signal,
+                              strsignal(signal)));
   }
 
   analysis::CallSink* view_;
@@ -122,6 +125,13 @@ class Intake : public trace::EventSink {
   Result<> status_;
 };
 
+bool lacks_arguments(const Request& request, const trace::Catalog& catalog) {
+  return !request.input_path.empty() && request.needs.arguments &&
+         std::ranges::all_of(catalog.functions(), [](const trace::FunctionInfo& function) {
+           return function.values.arguments.empty();
+         });
+}
+
 Result<> replay_into(const std::string& path, const Stages& stages, trace::Catalog& catalog,
                      analysis::CallSink& sink) {
   const auto source = UTRACE_TRY(trace::open_recording(path));
@@ -167,6 +177,8 @@ Result<int> run_session(const Request& request, View& view, const Stages& stages
   if (request.style.json) views::write_json_summary(output, catalog, tally.counts());
   output.flush();
   notes.release();
+  if (lacks_arguments(request, catalog))
+    print_note("the recording holds no arguments: they need record -A, and DWARF");
   for (const std::string& text : views::summary_notes(catalog, tally.counts())) print_note(text);
 
   UTRACE_TRY(ran);

@@ -44,6 +44,11 @@ def test_no_match_suggests_the_functions_of_a_scope(scope):
     assert "did you mean 'shop::*'" in refusal("list", build("core/stacks.cpp"), "-F", scope)
 
 
+def test_no_match_suggests_a_go_pointer_receiver():
+    line = refusal("list", build("values/untouched.go"), "-F", "main.declined.Error")
+    assert "did you mean 'main.(*declined).Error'" in line
+
+
 @pytest.mark.parametrize(
     "arguments, cause",
     [

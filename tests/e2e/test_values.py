@@ -76,6 +76,20 @@ def test_text_on_an_untouched_page_comes_from_the_file(compiler):
     assert arguments(trace, "keep") == [{"text": "unread"}, {"text": "x" * 78 + "..."}]
 
 
+@pytest.mark.parametrize("compiler", ["g++ -std=c++17 -O2 -g", "clang++ -std=c++17 -O2 -g"])
+def test_cpp_tuple_and_variant(compiler):
+    trace = traced("library.cpp", compiler, "-F", "several", "-F", "either")
+    assert results(trace, "several") == ["tuple(1000, \"text\", 'c')"]
+    assert results(trace, "either") == ["variant(1000)", 'variant("none")']
+
+
+@pytest.mark.parametrize("linker", ["gold", "lld"])
+def test_folded_functions_are_typed_only_if_alike(linker):
+    compiler = f"gcc -O2 -g -ffunction-sections -fuse-ld={linker} -Wl,--icf=all"
+    trace = traced("twins.c", compiler, "-F", "debt", "-F", "left")
+    assert (results(trace, "debt"), results(trace, "left")) == (["?", "?"], [-3, -3])
+
+
 def test_rust_constants():
     trace = traced("constants.rs", "rustc -g -O")
     assert arguments(trace, "constants::raised") == [{"b": 9}]
@@ -105,7 +119,7 @@ def test_without_types_results_are_raw_until_stated(compiler):
 
 @pytest.mark.parametrize(
     "option, remedy",
-    [("--ret-type=read", "read=i64"), ("--ret-type=read=f64", "i8"), ("--where=ret <", "ret < 0")],
+    [("--ret-type=read", "read=i64"), ("--ret-type=read=f64", "i8"), ("--where=ret <", "ret < 0"), ("--where=0 > ret", "ret < 0")],
 )
 def test_bad_options_are_refused_in_one_line(option, remedy):
     refusal = utrace(option, "--", build("values/scalars.c"), status=2).stderr
@@ -139,6 +153,7 @@ def test_rust_values(compiler):
     "condition, fees",
     [
         ("user_id == 42", [43]),
+        ("ret == Err(shop::PayError::Expired) || user_id == 4_2", [43, 44]),
         ("ret == Err && order.id > 7", [44]),
         ("ret == Err(Declined) || ret.0 == 18446744073709551615", [42, 43]),
     ],
@@ -156,6 +171,13 @@ def test_recording_replays_values_without_the_binary(tmp_path):
     program.unlink()
     replay = utrace("--json", "--errors", "--where", "user_id < 43", "-i", recording)
     assert results(replay, "shop::charge") == ["Err(Declined)"]
+
+
+def test_recording_without_arguments_says_so(tmp_path):
+    recording = tmp_path / "scalars.utrace"
+    utrace("record", "-F", "keep", "-o", recording, "--", build("values/scalars.c"))
+    assert "need record -A" in utrace("-A", "-i", recording).stderr
+    assert "need record -A" not in utrace("-i", recording).stderr
 
 
 def test_go_values():

@@ -18,6 +18,19 @@ std::string listed(const std::vector<std::string>& names, std::string_view separ
   return names.size() > kMostNamesListed ? text + " and more" : text;
 }
 
+// For a crate spelled as in Cargo.toml, the bare name of a module or class, and a Go method
+// without its receiver's star.
+std::vector<std::string> respellings(std::string pattern) {
+  const std::size_t method = pattern.rfind('.');
+  const std::size_t type = method == 0 || method == std::string::npos
+                               ? std::string::npos
+                               : pattern.rfind('.', method - 1);
+  if (type != std::string::npos) return {pattern.insert(method, ")").insert(type + 1, "(*")};
+  std::ranges::replace(std::span(pattern).first(std::min(pattern.find("::"), pattern.size())), '-',
+                       '_');
+  return {pattern, pattern + (pattern.ends_with("::") ? "*" : "::*")};
+}
+
 }  // namespace
 
 std::string NoMatchAdvisor::searched_names() const {
@@ -63,16 +76,13 @@ std::string NoMatchAdvisor::other_module_with(const std::string& pattern) const 
   return {};
 }
 
-// For the bare name of a module or class, and for a crate spelled as in Cargo.toml.
-std::string NoMatchAdvisor::scope_meant_by(std::string pattern) const {
-  if (options_.match == "regex") return {};
-  const auto crate = std::span(pattern).first(std::min(pattern.find("::"), pattern.size()));
-  std::ranges::replace(crate, '-', '_');
-  for (const std::string& scope : {pattern, pattern + (pattern.ends_with("::") ? "*" : "::*")}) {
-    const auto patterns = symbolizer::Patterns::create({scope}, *symbolizer::parse_match_mode("glob"));
-    if (!patterns || patterns->wants_own_code(0)) continue;
+std::string NoMatchAdvisor::respelled(const std::string& pattern) const {
+  for (const std::string& other : respellings(pattern)) {
+    const auto patterns =
+        symbolizer::Patterns::create({other}, *symbolizer::parse_match_mode(options_.match));
+    if (other == pattern || !patterns || patterns->wants_own_code(0)) continue;
     for (const FileMatches& found : searched_) {
-      if (symbolizer::has_matching_symbol(*found.binary, *patterns)) return scope;
+      if (symbolizer::has_matching_symbol(*found.binary, *patterns)) return other;
     }
   }
   return {};
@@ -90,9 +100,8 @@ std::string NoMatchAdvisor::for_pattern(const std::string& pattern) const {
         keeps_executable ? " --module " + short_name(files_[searched_[0].file]) : "");
   }
   std::vector<std::string> near;
-  if (const std::string scope = scope_meant_by(pattern); !scope.empty() && scope != pattern) {
-    near.push_back(fmt::format("'{}'", scope));
-  }
+  if (const std::string other = respelled(pattern); !other.empty())
+    near.push_back("'" + other + "'");
   for (const FileMatches& found : searched_) {
     if (near.empty()) near = symbolizer::near_names(*found.binary, pattern);
   }

@@ -24,7 +24,7 @@ class NoMatchAdvisor {
   std::string searched_names() const;
   std::string what_files_lack() const;
   std::vector<ProgramFile> unsearched_files() const;
-  std::string scope_meant_by(std::string pattern) const;
+  std::string respelled(const std::string& pattern) const;
   std::string other_module_with(const std::string& pattern) const;
 
   const SearchOptions& options_;
