@@ -16,10 +16,16 @@ struct CallStats {
   std::uint64_t total_ns = 0;  // time within recursive calls counts once
   std::uint64_t self_ns = 0;
   Histogram durations;
+  std::uint64_t polls = 0;  // of spans, the untimed ones too
+  std::uint64_t busy_ns = 0;
 
   // `new_ns` comes from RecursionLedger.
   void add(const Call& call, std::uint64_t new_ns) {
     counts.add(call);
+    if (call.span) {
+      polls += call.span->polls;
+      if (!call.recursive) busy_ns += call.span->busy_ns;
+    }
     if (!call.timed()) return;
     total_ns += new_ns;
     self_ns += call.self_ns();

@@ -3,6 +3,18 @@
 #include "base/overloaded.h"
 
 namespace utrace::trace {
+namespace {
+
+// The futures that were inlined into a function are seen only through it.
+void mark_sampled(std::vector<bool>& sampled, const FunctionInfo& function) {
+  sampled[function.id] = true;
+  if (!function.future) return;
+  for (const FutureShape& shape : function.future->futures) {
+    if (shape.function && *shape.function < sampled.size()) sampled[*shape.function] = true;
+  }
+}
+
+}  // namespace
 
 void Catalog::apply(const Event& event) {
   std::visit(Overloaded{
@@ -19,7 +31,8 @@ void Catalog::apply(const Event& event) {
                  [&](const Skipped& skipped) { skipped_.push_back(skipped); },
                  [&](const Coverage& coverage) {
                    if (coverage.state != Coverage::State::paused) return;
-                   for (const FunctionId id : coverage.functions) sampled_[id] = true;
+                   for (const FunctionId id : coverage.functions)
+                     mark_sampled(sampled_, functions_[id]);
                  },
                  [&](const Tick& tick) { last_tick_ = tick; },
                  [](const auto&) {},

@@ -57,7 +57,9 @@ class ProfileView : public analysis::ProfileRows {
     std::vector<const StatColumn*> columns;
     std::string line;
     for (const StatColumn& column : stat_columns()) {
-      if (!column.in_table && std::ranges::count(options_.sort, column.key) == 0) continue;
+      if (!column.in_table && !(column.of_spans && context_.catalog.joins_polls()) &&
+          std::ranges::count(options_.sort, column.key) == 0)
+        continue;
       columns.push_back(&column);
       line += fmt::format(" {:>{}} ", column.title, column.width());
     }

@@ -11,7 +11,8 @@ namespace {
 
 std::string await_position(const trace::Catalog& catalog, const analysis::Wait& wait) {
   const AwaitPoint& point = wait.point(catalog);
-  const std::size_t folder = point.file.rfind("/src/");
+  std::size_t folder = point.file.rfind("/src/");
+  if (folder == std::string::npos) folder = point.file.rfind('/');
   return source_position(point.file.substr(folder == std::string::npos ? 0 : folder + 1),
                          point.line);
 }

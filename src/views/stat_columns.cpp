@@ -25,12 +25,15 @@ constexpr StatColumn kStatColumns[] = {
      [](Stats s) { return s.durations.percentile_ns(90); }},
     {"p99", "P99", "p99_ns", kPerCall, true, [](Stats s) { return s.durations.percentile_ns(99); }},
     {"errors", "ERRORS", "errors", kCount, true, [](Stats s) { return s.counts.errors; }},
+    {"busy", "BUSY", "busy_ns", kTime, false, [](Stats s) { return s.busy_ns; }, true},
+    {"polls", "POLLS", "polls", kCount, false, [](Stats s) { return s.polls; }, true},
 };
 
 }  // namespace
 
 std::optional<std::uint64_t> StatColumn::value(const analysis::CallStats& stats) const {
   if (kind == Kind::time_per_call && stats.counts.timed() == 0) return std::nullopt;
+  if (of_spans && stats.polls == 0) return std::nullopt;
   return read(stats);
 }
 
@@ -54,6 +57,7 @@ const StatColumn* find_stat_column(std::string_view key) {
 void write_stat_fields(JsonWriter& json, const analysis::CallStats& stats) {
   for (const StatColumn& column : kStatColumns) {
     const std::optional<std::uint64_t> value = column.value(stats);
+    if (!value && column.of_spans) continue;
     json.key(column.json_name);
     value ? json.number(*value) : json.null();
   }

@@ -26,6 +26,7 @@ struct StatColumn {
   Kind kind;
   bool in_table;  // else only in JSON, or when it is sorted by
   std::uint64_t (*read)(const analysis::CallStats&);
+  bool of_spans = false;  // only under --async
 
   std::optional<std::uint64_t> value(const analysis::CallStats& stats) const;
   // "-" for an unknown value.

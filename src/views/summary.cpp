@@ -44,6 +44,12 @@ void note_functions(std::vector<std::string>& notes, const std::vector<std::stri
 }
 
 void note_polls(std::vector<std::string>& notes, const trace::Catalog& catalog) {
+  note_functions(notes,
+                 names_where(catalog,
+                             [&](const auto& function) {
+                               return function.inlined_future && catalog.joins_polls();
+                             }),
+                 "inlined, so without results, errors or the calls that never wait");
   note_functions(
       notes,
       names_where(catalog, [&](const auto& function) { return catalog.has_polls(function.id); }),
@@ -99,8 +105,10 @@ std::vector<std::string> summary_notes(const trace::Catalog& catalog,
     skipped.push_back(fmt::format("{} ({})", name, reason));
   }
   note_functions(notes, skipped, "skipped");
-  note_functions(notes, undercounted_names(catalog),
-                 "undercounted, as inlined copies are not traced");
+  note_functions(
+      notes,
+      names_where(catalog, [](const auto& one) { return one.undercounted && !one.inlined_future; }),
+      "undercounted, as inlined copies are not traced");
   note_polls(notes, catalog);
   note_functions(notes, sampled_names(catalog), "sampled to stay within --max-overhead");
 

@@ -162,8 +162,11 @@ class SpanJoiner : public CallStage {
   void drop(const trace::Entry& entry) {
     const std::optional<FutureLayout>& layout = catalog_.function(entry.function).future;
     const auto address = layout ? trace::future_address(*layout, entry.captured) : std::nullopt;
-    if (address)
-      futures_.drop({entry.thread.pid, *address, layout->futures[0].size}, entry.time_ns);
+    if (!address) return;
+    const FuturePlace memory{entry.thread.pid, *address, layout->futures[0].size};
+    // After a pause this may be a later future's drop, and ours went unseen.
+    catalog_.sampled(entry.function) ? futures_.find_gone(memory, ~std::uint64_t{0}, entry.time_ns)
+                                     : futures_.drop(memory, entry.time_ns);
   }
 
   void lose_pending(std::uint64_t time_ns) {

@@ -13,8 +13,6 @@
 namespace utrace::symbolizer {
 namespace {
 
-constexpr std::string_view kDropGlue = "drop_in_place";
-
 // An async block has no name but its closure's.
 std::string async_name(Dwarf_Die body, std::string closure) {
   const std::string_view parent = closure_parent(closure);
@@ -82,8 +80,9 @@ class FutureSurvey {
     const bool drops = source_name(die).starts_with(kDropGlue);
     const types::Die type =
         drops || is_async_body(die) ? first_pointee(types::Die(die)) : types::Die();
-    if (!is_future_type(type)) return {};
-    Origin origin{future_identity(info_, type), drops};
+    const bool has_type = is_future_type(type) && type.size();
+    if (!has_type && !is_async_body(die)) return {};
+    Origin origin{future_identity(info_, has_type ? type : types::Die(die)), drops};
     if (drops) return origin;
     const std::string_view symbol = linkage_name(die);
     const Name name = demangle(symbol);
@@ -106,8 +105,10 @@ class FutureSurvey {
       return;
     }
     Host& host = hosts_[holder];
-    host.inlined.emplace(origin.future, origin.function);
-    host.origins.emplace(origin.future, origin);
+    InlinedFuture& function = host.inlined.emplace(origin.future, origin.function).first->second;
+    // A macro can make several on one line, which then cannot be told apart.
+    if (host.origins.emplace(origin.future, origin).first->second.name != origin.name)
+      function = {};
     host.wanted |= !origin.function.name.empty();
     host.named_exactly |= origin.named_exactly;
   }

@@ -68,6 +68,8 @@ AwaitedFuture future_within(types::Die type, bool in_task) {
 types::Die first_pointee(types::Die function) {
   const types::Die origin = function.reference(DW_AT_abstract_origin);
   const auto parameters = (origin ? origin : function).children(DW_TAG_formal_parameter);
+  // What drops a future lists no parameter.
+  if (function.name().starts_with(kDropGlue)) return (origin ? origin : function).type_argument();
   types::Die pointer = parameters.empty() ? types::Die() : parameters.front().type();
   if (pointer.name().starts_with("Pin<")) {
     const auto fields = types::fields_of(pointer);
@@ -76,11 +78,14 @@ types::Die first_pointee(types::Die function) {
   return pointer.is_pointer() ? pointer.type() : types::Die();
 }
 
-std::string future_identity(DebugInfo& info, types::Die type) {
-  const auto parts = type.children(DW_TAG_variant_part);
+std::string future_identity(DebugInfo& info, types::Die type_or_body) {
+  const auto parts = type_or_body.children(DW_TAG_variant_part);
   const auto members = parts.empty() ? parts : state_members(parts.front());
-  const SourceLine start = members.empty() ? SourceLine{} : info.declaration(members[0].raw());
-  return fmt::format("{}:{}:{}:{}", type.name(), type.size().value_or(0), start.file, start.line);
+  const SourceLine start = info.declaration((members.empty() ? type_or_body : members[0]).raw());
+  // "{async_block_env#2}<T>" is the type of "{async_block#2}<T>".
+  const std::string_view name = type_or_body.name();
+  return fmt::format("{}:{}{}", start.file, start.line,
+                     name.substr(std::min(name.find('#'), name.size())));
 }
 
 std::optional<FutureType> read_future_type(DebugInfo& info, types::Die type, std::uint32_t offset) {

@@ -8,11 +8,14 @@
 
 namespace utrace::symbolizer {
 
+inline constexpr std::string_view kDropGlue = "drop_in_place";
+
 bool is_future_type(types::Die type);
 // What a function's first parameter points to, through a Pin. Empty where DWARF does not say.
 types::Die first_pointee(types::Die function);
-// The same text for one type in every unit.
-std::string future_identity(DebugInfo& info, types::Die type);
+// The same text for one function's futures in every unit. It takes the type, or else the body: a
+// unit that only imported that may lack the type.
+std::string future_identity(DebugInfo& info, types::Die type_or_body);
 
 // A future that another awaits.
 struct AwaitedFuture {

@@ -109,6 +109,14 @@ mod work {
         }
     }
 
+    async fn guarded(id: u32) {
+        Pause(id).await; // guarded waits
+    }
+
+    pub fn task() -> impl Future<Output = ()> {
+        Limit(guarded(black_box(2)), 9)
+    }
+
     pub async fn host(rounds: u32) {
         stages().await;
         for _ in 0..rounds {
@@ -149,6 +157,7 @@ fn main() {
         "join" => finish(work::both()),
         "recurse" => drop(finish(work::descend(3))),
         "host" => finish(work::host(black_box(3))),
+        "wrapped" => finish(work::task()),
         "many" => (0..20_000).for_each(|id| drop(finish(work::leaf(100 + id, 2)))),
         "attach" => {
             let mut early = pin!(work::twice(1));
