@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "analysis/call.h"
+#include "trace/catalog.h"
 
 namespace utrace::analysis {
 
@@ -32,6 +33,7 @@ std::unique_ptr<CallSink> make_selection_filter(Selection selection, CallSink& n
 struct Outcome {
   std::optional<std::uint64_t> min_duration_ns;
   bool failed = false;
+  const trace::Catalog* catalog = nullptr;  // if given, a note counts calls that may have failed
 };
 std::unique_ptr<CallSink> make_outcome_filter(Outcome outcome, CallSink& next);
 

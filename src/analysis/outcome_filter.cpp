@@ -1,7 +1,10 @@
+#include <fmt/core.h>
+
 #include "analysis/call_stage.h"
 #include "analysis/filters.h"
 #include "analysis/shown_stack.h"
 #include "analysis/stack_map.h"
+#include "base/text.h"
 
 namespace utrace::analysis {
 namespace {
@@ -20,6 +23,7 @@ class OutcomeFilter : public CallStage {
 
   void on_end(const Call& call) override {
     Stack& stack = stacks_[call.stack];
+    if (outcome_.failed && may_have_failed(call)) ++unjudged_;
     if (passes(call)) {
       while (stack.shown.depth() < stack.open) show_next(stack);
     }
@@ -35,6 +39,15 @@ class OutcomeFilter : public CallStage {
     next().on_event(event);
   }
 
+  Result<> finish() override {
+    if (unjudged_ != 0) {
+      next().on_event(trace::Note{fmt::format(
+          "--errors could not judge {} whose result is unknown; without DWARF, give --ret-type",
+          counted(unjudged_, "call"))});
+    }
+    return next().finish();
+  }
+
  private:
   struct Stack {
     std::vector<Call> calls;  // the first `open` are; the rest keep their buffers for reuse
@@ -46,6 +59,17 @@ class OutcomeFilter : public CallStage {
     if (outcome_.failed && !call.error) return false;
     if (!outcome_.min_duration_ns) return true;
     return call.end != CallEnd::lost && call.duration_ns() >= *outcome_.min_duration_ns;
+  }
+
+  bool may_have_failed(const Call& call) const {
+    using Returns = ValueLayouts::Returns;
+    const bool ended = call.end == CallEnd::returned || call.end == CallEnd::tail_call;
+    if (outcome_.catalog == nullptr || call.error || !ended) return false;
+    const ValueLayouts& layouts = outcome_.catalog->function(call.function).values;
+    if (layouts.returns != Returns::value) return layouts.returns == Returns::unknown;
+    if (layouts.result.types.back().kind == ValueType::Kind::floating) return false;
+    return call.end == CallEnd::tail_call ||
+           (layouts.result.pieces.empty() && layouts.result.types.back().size != 0);
   }
 
   void show_next(Stack& stack) {
@@ -66,6 +90,7 @@ class OutcomeFilter : public CallStage {
   Outcome outcome_;
   StackMap<Stack> stacks_;
   std::uint64_t last_tick_ns_ = 0;
+  std::uint64_t unjudged_ = 0;
 };
 
 }  // namespace

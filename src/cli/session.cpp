@@ -125,11 +125,25 @@ class Intake : public trace::EventSink {
   Result<> status_;
 };
 
-bool lacks_arguments(const Request& request, const trace::Catalog& catalog) {
-  return !request.input_path.empty() && request.needs.arguments &&
-         std::ranges::all_of(catalog.functions(), [](const trace::FunctionInfo& function) {
-           return function.values.arguments.empty();
-         });
+// A call whose arguments are missing looks like one that has none.
+void note_missing_arguments(const Request& request, const trace::Catalog& catalog) {
+  const auto& functions = catalog.functions();
+  const auto has_arguments = [](const auto& function) {
+    return !function.values.arguments.empty();
+  };
+  const auto is_untyped = [](const auto& function) {
+    return function.values.returns == ValueLayouts::Returns::unknown;
+  };
+  if (!request.needs.arguments || functions.empty() ||
+      std::ranges::any_of(functions, has_arguments))
+    return;
+  if (std::ranges::all_of(functions, is_untyped)) {
+    print_note(
+        "no arguments are known, as they need types from DWARF: build with debug information, or "
+        "give --debug-file");
+  } else if (!request.input_path.empty()) {
+    print_note("the recording holds no arguments: they need record -A");
+  }
 }
 
 Result<> replay_into(const std::string& path, const Stages& stages, trace::Catalog& catalog,
@@ -177,8 +191,7 @@ Result<int> run_session(const Request& request, View& view, const Stages& stages
   if (request.style.json) views::write_json_summary(output, catalog, tally.counts());
   output.flush();
   notes.release();
-  if (lacks_arguments(request, catalog))
-    print_note("the recording holds no arguments: they need record -A, and DWARF");
+  note_missing_arguments(request, catalog);
   for (const std::string& text : views::summary_notes(catalog, tally.counts())) print_note(text);
 
   UTRACE_TRY(ran);

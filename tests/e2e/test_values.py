@@ -173,6 +173,13 @@ def test_recording_replays_values_without_the_binary(tmp_path):
     assert results(replay, "shop::charge") == ["Err(Declined)"]
 
 
+def test_without_types_errors_and_arguments_say_what_they_lack():
+    asked = ["--errors", "-A", "-F", "negative", "--"]
+    notes = utrace(*asked, build("values/scalars.c", "gcc -O2")).stderr
+    assert "could not judge 1 call" in notes and "need types from DWARF" in notes
+    assert "DWARF" not in utrace(*asked, build("values/scalars.c", "gcc -O2 -g")).stderr
+
+
 def test_recording_without_arguments_says_so(tmp_path):
     recording = tmp_path / "scalars.utrace"
     utrace("record", "-F", "keep", "-o", recording, "--", build("values/scalars.c"))
