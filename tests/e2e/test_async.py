@@ -9,7 +9,7 @@ from tokio_shop import REQUESTS, line_of, shop
 
 DEBUG = "rustc -g"
 RELEASE = "rustc -g -O"
-WORK = ("-F", "futures::work::*", "-N", "*closure*", "-N", "*Limit*", "-N", "*descend", "-N", "*task")
+WORK = ("-F", "futures::work::*", "-N", "*closure*", "-N", ".*(Limit.*|descend|task)")
 MS = 1_000_000
 
 
@@ -41,7 +41,8 @@ def test_a_reused_address_starts_a_new_span(compiler):
     assert [span["ret"] for span in found][2:4] == ["Ok(12)", 'Err("unlucky")']
     assert [span["error"] for span in found] == [False, False, False, True, False]
     for span in found:
-        assert (span["polls"], span["end"], await_lines(span)) == (2, "return", [line("leaf waits")])
+        assert (span["polls"], span["end"]) == (2, "return")
+        assert await_lines(span) == [line("leaf waits")]
         assert span["busy_ns"] + span["waits"][0]["duration_ns"] == span["duration_ns"]
 
 
@@ -97,7 +98,9 @@ def test_boxed_recursion_nests():
 
 
 def test_where_sees_a_futures_arguments_and_result():
-    assert [span["ret"] for span in spans(play("reuse", "--where", "id == 11"), "leaf")] == ["Ok(11)"]
+    for condition in ("id == 11", "ret.0 == 11"):
+        found = spans(play("reuse", "--where", condition), "leaf")
+        assert [span["ret"] for span in found] == ["Ok(11)"]
 
 
 def test_attaching_marks_what_began_earlier_and_stacks_says_where_tasks_wait(tmp_path):
@@ -115,7 +118,8 @@ def test_attaching_marks_what_began_earlier_and_stacks_says_where_tasks_wait(tmp
         line("second wait"),
         line("leaf waits"),
     ]
-    assert f"futures.rs:{line('leaf waits')} for" in utrace("stacks", "--async", "-i", recording).stdout
+    text = utrace("stacks", "--async", "-i", recording).stdout
+    assert f"waits at futures.rs:{line('leaf waits')} for" in text
 
 
 def test_lost_events_never_join_two_futures():
@@ -225,7 +229,8 @@ def test_a_trigger_fires_on_wall_time_and_keeps_the_whole_span(profile, tmp_path
     window = tmp_path / "slow.utrace"
     trigger = ("--last", "10ms", "--trigger", "shop::stock::ask_warehouse > 150ms")
     utrace("record", "--async", *trigger, "-o", window, "--", shop(profile), 200)
-    (span,) = utrace("--async", "--json", "-i", window).of_type("span", "shop::stock::ask_warehouse")
+    replay = utrace("--async", "--json", "-i", window)
+    (span,) = replay.of_type("span", "shop::stock::ask_warehouse")
     assert span["duration_ns"] > 150 * MS
 
 

@@ -112,6 +112,13 @@ void PendingFutures::end_tree(Ending outermost) {
     for (const TaskNodePtr& child : outer.node->children) {
       if (!child->ended) endings.push_back(ending_within(outer, child));
     }
+    const SpanNode* host = SpanNode::of(*outer.node);
+    if (host == nullptr) continue;
+    // One that was made a task of its own is still seen only through its host.
+    for (const InlinedLevel& level : host->inlined) {
+      const bool uprooted = level.node && !level.node->ended && level.node->parent == nullptr;
+      if (uprooted) endings.push_back(ending_within(outer, level.node));
+    }
   }
   for (auto ending = endings.rbegin(); ending != endings.rend(); ++ending) close(*ending);
 }
