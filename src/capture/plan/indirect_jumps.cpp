@@ -70,21 +70,29 @@ class SwitchFinder {
         const VirtualAddress table{static_cast<std::uint64_t>(memory->displacement)};
         return read_table<std::uint64_t>(file_, table, body_);
       }
-      if (!absolute_) absolute_ = read_named_tables<std::uint64_t>(file_, body_);
-      return *absolute_;
+      return has_named_tables<std::uint64_t>(absolute_);
     }
     const bool sums_registers =
         (dispatch->operation == Effects::Operation::add && dispatch->source != Register::none) ||
         (dispatch->operation == Effects::Operation::address && memory->index != Register::none);
-    if (sums_registers && !relative_) relative_ = read_named_tables<std::int32_t>(file_, body_);
-    return sums_registers && *relative_;
+    return sums_registers && has_named_tables<std::int32_t>(relative_);
   }
 
  private:
+  enum class Tables : std::uint8_t { not_read, none, found };
+
+  template <class Entry>
+  bool has_named_tables(Tables& known) {
+    if (known == Tables::not_read) {
+      known = read_named_tables<Entry>(file_, body_) ? Tables::found : Tables::none;
+    }
+    return known == Tables::found;
+  }
+
   const CodeMap& file_;
   Body& body_;
-  std::optional<bool> absolute_;
-  std::optional<bool> relative_;
+  Tables absolute_ = Tables::not_read;
+  Tables relative_ = Tables::not_read;
 };
 
 bool has_unreached_code(const Body& body) {
