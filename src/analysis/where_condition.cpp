@@ -214,6 +214,23 @@ bool satisfies(const Comparison& wanted, const trace::Value& value) {
   return same == (wanted.relation == Relation::equal);
 }
 
+// Whether the literal agrees with a value up to where that is cut or unknown, and goes on.
+bool differs_only_where_unknown(const Comparison& wanted, const trace::Value& value) {
+  constexpr std::string_view kCutMark = "...";
+  std::string_view known = value.text;
+  if (known.starts_with('"')) {
+    if (!known.ends_with(kCutMark)) return false;
+    known = std::string_view(value.json).substr(0, value.json.size() - kCutMark.size());
+  } else {
+    // Within quotes these marks are only text.
+    const std::size_t gap = std::min(known.find('?'), known.find(kCutMark));
+    if (gap >= std::min(known.find_first_of("\"'"), known.size())) return false;
+    known = known.substr(0, gap);
+  }
+  return wanted.literal.size() > known.size() && wanted.literal.starts_with(known) &&
+         wanted.literal != value.text && wanted.literal != value.json;
+}
+
 struct Judge {
   const trace::FunctionInfo& function;
   const trace::CapturedValues& values;
@@ -244,8 +261,10 @@ struct Judge {
       return progress == Progress::running ? Verdict::pending : Verdict::no;
     }
     const auto value = trace::decode_part(function, values, argument, wanted.fields);
-    if (value && value->kind == trace::Value::Kind::unknown) return Verdict::unknown;
-    return value && satisfies(wanted, *value) ? Verdict::yes : Verdict::no;
+    if (!value) return Verdict::no;
+    if (value->kind == trace::Value::Kind::unknown || differs_only_where_unknown(wanted, *value))
+      return Verdict::unknown;
+    return satisfies(wanted, *value) ? Verdict::yes : Verdict::no;
   }
 };
 

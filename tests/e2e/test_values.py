@@ -164,6 +164,14 @@ def test_where_keeps_matching_calls_with_their_callees(condition, fees):
     assert results(trace, "shop::fee") == fees
 
 
+@pytest.mark.parametrize("relation", ["==", "!="])
+def test_where_does_not_judge_text_past_its_cut(relation):
+    condition = f'text {relation} "{"x" * 128}"'
+    trace = utrace("--json", "--where", condition, "--", build("values/constants.c"))
+    assert arguments(trace, "keep") == ([{"text": "unread"}] if relation == "!=" else [])
+    assert "left out 1 call whose value is unknown" in trace.stderr
+
+
 def test_recording_replays_values_without_the_binary(tmp_path):
     program, recording = tmp_path / "shop", tmp_path / "shop.utrace"
     run("cp", build("values/shop.rs", "rustc -g -O"), program)
