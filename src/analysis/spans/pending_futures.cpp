@@ -4,17 +4,17 @@ namespace utrace::analysis {
 
 void SpanNode::end_wait(std::uint64_t time_ns) {
   if (!wait) return;
-  Wait ended = *std::exchange(wait, std::nullopt);
-  ended.duration_ns = time_ns - std::min(time_ns, ended.start_ns);
+  Wait over = *std::exchange(wait, std::nullopt);
+  over.duration_ns = time_ns - std::min(time_ns, over.start_ns);
   if (span.waits.size() >= kMostWaitsListed) {
     for (Wait& sum : std::span(span.waits).subspan(kMostWaitsListed)) {
-      if (sum.state != ended.state) continue;
-      sum.duration_ns += ended.duration_ns;
+      if (sum.state != over.state) continue;
+      sum.duration_ns += over.duration_ns;
       ++sum.count;
       return;
     }
   }
-  span.waits.push_back(ended);
+  span.waits.push_back(over);
 }
 
 SpanNodePtr PendingFutures::begin(const Call& call, FuturePlace place, Span span, TaskNode* parent,
@@ -54,6 +54,23 @@ void PendingFutures::end(SpanNode& node, CallEnd end, std::uint64_t time_ns) {
 
 void PendingFutures::drop(const FuturePlace& memory, std::uint64_t time_ns) {
   end_in_order(pending_in(memory), [&](SpanNode& node) { end(node, CallEnd::cancelled, time_ns); });
+}
+
+void PendingFutures::abandon(const std::vector<bool>& off, std::uint64_t time_ns) {
+  const auto still_traced = [&](TaskNode& child) {
+    const SpanNode* future = SpanNode::of(child);
+    return future != nullptr && !future->ended && !future->span.inlined &&
+           !off[child.call.function];
+  };
+  for (const auto& [place, node] : probed_) {
+    if (!off[node->call.function]) continue;
+    trees_.uproot_children(*node, still_traced);
+    for (const InlinedLevel& level : node->inlined) {
+      if (level.node) trees_.uproot_children(*level.node, still_traced);
+    }
+  }
+  end_all(CallEnd::lost, time_ns,
+          [&](const SpanNode& node) { return off[node.call.function] && !node.in_poll; });
 }
 
 void PendingFutures::find_gone(const FuturePlace& memory, std::uint64_t since_ns,

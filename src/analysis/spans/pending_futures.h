@@ -71,6 +71,9 @@ class PendingFutures {
   void end(SpanNode& node, CallEnd end, std::uint64_t time_ns);
   // The memory was dropped just now.
   void drop(const FuturePlace& memory, std::uint64_t time_ns);
+  // These functions' probes went off. What they await goes on alone, if it is still traced; the
+  // call matcher gives up the polls that are running.
+  void abandon(const std::vector<bool>& off, std::uint64_t time_ns);
   // The futures in `memory` that began before `since_ns` are gone, and were not seen to go. Those
   // polled since then went before `time_ns`.
   void find_gone(const FuturePlace& memory, std::uint64_t since_ns, std::uint64_t time_ns);

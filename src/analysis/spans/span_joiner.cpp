@@ -182,14 +182,11 @@ class SpanJoiner : public CallStage {
                     kMostPendingFutures)});
   }
 
-  // The call matcher gives up those that are being polled.
   void abandon(const trace::Coverage& coverage) {
     if (coverage.state == trace::Coverage::State::on) return;
     std::vector<bool> off(catalog_.functions().size());
     for (const trace::FunctionId id : coverage.functions) off[id] = true;
-    futures_.end_all(CallEnd::lost, coverage.time_ns, [&](const SpanNode& future) {
-      return off[future.call.function] && !future.in_poll;
-    });
+    futures_.abandon(off, coverage.time_ns);
   }
 
   void live_through(const trace::Lifecycle& step) {

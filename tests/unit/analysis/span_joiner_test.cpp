@@ -123,6 +123,20 @@ TEST(SpanJoiner, NoSpanIsTimedAcrossLostEventsOrPausedProbes) {
   }
 }
 
+TEST(SpanJoiner, ASampledAwaiterLeavesWhatItAwaitsExact) {
+  PollScript script;
+  script.enter(kOuter, kSpanAddress, 0);
+  script.poll(kInner, kSpanAddress + 64, 0, 3);
+  script.leave(3);
+  script.send(trace::Coverage{script.now_ns, trace::Coverage::State::paused, {kOuter}});
+  script.poll(kInner, kSpanAddress + 64, 3, 1);
+  const std::vector<Call>& calls = script.finish();
+  ASSERT_EQ(calls.size(), 2);
+  EXPECT_EQ(calls[0].end, CallEnd::lost);
+  EXPECT_TRUE(calls[1].timed());
+  EXPECT_EQ(calls[1].duration_ns(), 40);
+}
+
 TEST(SpanJoiner, InlinedFutureClaimsNoPartOfThePollsItBeginsAndEndsIn) {
   PollScript script;
   script.poll(kOuter, kSpanAddress, 0, 4, 3);
@@ -167,7 +181,7 @@ TEST(SpanJoiner, AnyEventsGiveCallsThatNest) {
       return std::array<std::uint8_t, 8>{0, 0, 1, 2, 3, 4, 4, 9}[below(8)];
     };
     for (int step = below(200); step > 0; --step) {
-      const int choice = below(20);
+      const int choice = below(21);
       const std::uint64_t address = kSpanAddress * (1 + below(2)) + 64 * below(2);
       if (choice < 9 && script.depth() > 0) {
         script.leave(state(), state());
@@ -178,6 +192,9 @@ TEST(SpanJoiner, AnyEventsGiveCallsThatNest) {
         script.enter(kOuterDrop, address, 0);
       } else if (choice == 17) {
         script.send(trace::Gap{script.now_ns, trace::Gap::Scope::movable_stacks});
+      } else if (choice == 18) {
+        const trace::FunctionId paused = below(2);
+        script.send(trace::Coverage{script.now_ns, trace::Coverage::State::paused, {paused}});
       } else {
         script.send(trace::Tick{script.now_ns += below(4) * kSecond});
       }
