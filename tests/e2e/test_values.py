@@ -119,7 +119,12 @@ def test_without_types_results_are_raw_until_stated(compiler):
 
 @pytest.mark.parametrize(
     "option, remedy",
-    [("--ret-type=read", "read=i64"), ("--ret-type=read=f64", "i8"), ("--where=ret <", "ret < 0"), ("--where=0 > ret", "ret < 0")],
+    [
+        ("--ret-type=read", "read=i64"),
+        ("--ret-type=read=f64", "i8"),
+        ("--where=ret <", "ret < 0"),
+        ("--where=0 > ret", "ret < 0"),
+    ],
 )
 def test_bad_options_are_refused_in_one_line(option, remedy):
     refusal = utrace(option, "--", build("values/scalars.c"), status=2).stderr
