@@ -2,6 +2,7 @@
 #ifndef UTRACE_HITS_H
 #define UTRACE_HITS_H
 
+#include "counters.h"
 #include "ring.h"
 #include "values.h"
 
@@ -96,8 +97,6 @@ static __always_inline void read_goroutine(struct pt_regs* regs, const struct si
 
 static __noinline int read_frame(struct pt_regs* regs, const struct site_spec* site,
                                  struct hit_record* hit) {
-  /* An exit's time is read first and an entry's last, to keep this work out of the call. */
-  if (hit->header.kind != RECORD_ENTRY) hit->header.time_ns = bpf_ktime_get_ns();
   hit->header.link = bpf_get_attach_cookie(regs) >> COOKIE_LINK_SHIFT;
   hit->goroutine = 0;
   if (site->flags & SITE_ON_RETURN) {
@@ -126,9 +125,12 @@ static __noinline int finish_hit(struct pt_regs* regs, const struct site_spec* s
 static __always_inline int report_with(struct pt_regs* regs, const struct site_spec* site,
                                        __u8 kind, const struct capture_program* program,
                                        const __u32 capacity) {
+  /* An exit's time is read first and an entry's last, to keep this work out of the call. */
+  __u64 exit_ns = kind == RECORD_ENTRY ? 0 : bpf_ktime_get_ns();
   struct hit_record* hit =
       reserve(&records, sizeof(*hit) + capacity, kind, bpf_get_attach_cookie(regs));
   if (!hit) return 0;
+  hit->header.time_ns = exit_ns;
   read_frame(regs, site, hit);
   if (capacity) capture_values(regs, hit->slot, program, (__u8*)(hit + 1), capacity);
   return finish_hit(regs, site, hit);
@@ -153,6 +155,7 @@ int on_hit(struct pt_regs* regs) {
   __sync_fetch_and_add(&shared.hits[id], 1);
   const struct site_spec* site = bpf_map_lookup_elem(&sites, &id);
   if (!site || !shared.enabled) return 0;
+  if (counter_count) report_counters();
   if (site->flags & SITE_MOVE) report(regs, site, RECORD_MOVE, 0);
   if (site->flags & SITE_ENTRY) report(regs, site, RECORD_ENTRY, site->entry_program);
   if (!(site->flags & SITE_EXIT)) return 0;

@@ -53,6 +53,12 @@ enum record_kind {
   RECORD_FORK,         /* `detail` is the child */
   RECORD_EXEC,
   RECORD_HOLD, /* the thread waits at the site `detail` */
+  /* These are in timeline_records.h. */
+  RECORD_THREAD_STATE,
+  RECORD_KERNEL_ENTRY,
+  RECORD_KERNEL_EXIT,
+  RECORD_SIGNAL, /* `detail` is its number */
+  RECORD_COUNTERS,
 };
 
 struct record_header {
@@ -90,11 +96,14 @@ enum target_role {
   TARGET_INHERITOR, /* a child that is not followed, and has a copy of the breakpoints */
 };
 
+#include "timeline_records.h"
+
 /* Mapped into user space. */
 struct shared_state {
   __u32 enabled;
   __u32 reader_asleep;
   __u64 losses;
+  struct timeline_state timeline;
   __u32 thread_losses[THREAD_CELLS];
   __u8 held[THREAD_CELLS];
   __u32 hits[MAX_SITES]; /* counted here, as the budget must hold even while the ring is full */

@@ -39,10 +39,10 @@ static __always_inline __u64 current_ids(void) {
   return pid_namespace ? ids_of(bpf_get_current_task_btf()) : bpf_get_current_pid_tgid();
 }
 
-/* Null if the ring is full, and then the loss is counted. The caller stamps the time. */
-static __always_inline void* reserve(void* ring, const __u64 size, __u8 kind, __u32 detail) {
-  struct record_header* header = bpf_ringbuf_reserve(ring, size, 0);
-  __u64 ids = current_ids();
+/* Fills in all but the time. `header` is null if the ring was full, and then the loss is counted.
+ */
+static __always_inline void* stamp(struct record_header* header, __u64 ids, __u8 kind,
+                                   __u32 detail) {
   __u32* thread_losses = &shared.thread_losses[ids % THREAD_CELLS];
   if (!header) {
     __sync_fetch_and_add(thread_losses, 1);
@@ -56,6 +56,11 @@ static __always_inline void* reserve(void* ring, const __u64 size, __u8 kind, __
   header->kind = kind;
   header->detail = detail;
   return header;
+}
+
+static __always_inline void* reserve(void* ring, const __u64 size, __u8 kind, __u32 detail) {
+  struct record_header* header = bpf_ringbuf_reserve(ring, size, 0);
+  return stamp(header, current_ids(), kind, detail);
 }
 
 static __always_inline void submit(void* record) {

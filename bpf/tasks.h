@@ -3,30 +3,18 @@
 #define UTRACE_TASKS_H
 
 #include "ring.h"
+#include "targets.h"
 
 #define HOLD_LIMIT_NS 1000000000ull
 #define MAX_LOOPS (1 << 23)
 
 const volatile __u8 follow_children = 0;
 
-/* From a process id to its target_role. */
-struct {
-  __uint(type, BPF_MAP_TYPE_HASH);
-  __uint(max_entries, MAX_TARGETS);
-  __type(key, __u32);
-  __type(value, __u32);
-} targets SEC(".maps");
-
 /* What the probes must adapt to. `records` will not do: it stalls whenever the output does. */
 struct {
   __uint(type, BPF_MAP_TYPE_RINGBUF);
   __uint(max_entries, 256 << 10);
 } alerts SEC(".maps");
-
-static __always_inline __u32 role_of(__u32 pid) {
-  const __u32* role = bpf_map_lookup_elem(&targets, &pid);
-  return role ? *role : 0;
-}
 
 static __noinline int tell_reader(__u8 kind, __u32 detail, const char* name) {
   struct task_record* record = reserve(&records, sizeof(*record), kind, detail);

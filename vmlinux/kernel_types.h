@@ -18,6 +18,7 @@ typedef __u32 __wsum;
 enum bpf_map_type {
   BPF_MAP_TYPE_HASH = 1,
   BPF_MAP_TYPE_ARRAY = 2,
+  BPF_MAP_TYPE_PERF_EVENT_ARRAY = 4,
   BPF_MAP_TYPE_RINGBUF = 27,
 };
 
@@ -25,6 +26,16 @@ enum { BPF_ANY = 0, BPF_F_NO_PREALLOC = 1 };
 enum { BPF_RB_AVAIL_DATA = 0, BPF_RB_NO_WAKEUP = 1, BPF_RB_FORCE_WAKEUP = 2 };
 
 #define SIGNAL_GROUP_EXIT 4
+#define SIGKILL 9
+#define PF_EXITING 4
+#define TASK_UNINTERRUPTIBLE 2
+#define TASK_STOPPED 4
+#define TASK_TRACED 8
+#define TASK_DEAD 0x80
+
+struct bpf_perf_event_value {
+  __u64 counter, enabled, running;
+};
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
@@ -65,7 +76,15 @@ struct uprobe_task {
   struct return_instance* return_instances;
 };
 
+struct thread_info {
+  __u32 status;
+};
+
 struct task_struct {
+  struct thread_info thread_info;
+  unsigned int __state;
+  unsigned int flags;
+  int on_cpu;
   int pid;
   int tgid;
   int exit_code;

@@ -2,6 +2,8 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
+#include <vector>
 
 #include "analysis/span.h"
 #include "base/result.h"
@@ -18,6 +20,14 @@ enum class CallEnd : std::uint8_t {
   lost,       // its exit was not seen
   cancelled,  // a future was dropped unfinished
   gone,       // an inlined future either returned or was dropped
+};
+
+// The part of a call's time that its thread did not run.
+struct OffCpu {
+  std::uint64_t runnable_ns = 0;
+  std::uint64_t blocked_ns = 0;
+
+  std::uint64_t total_ns() const { return runnable_ns + blocked_ns; }
 };
 
 struct Call {
@@ -40,6 +50,8 @@ struct Call {
   std::uint64_t children_ns = 0;  // the timed calls directly within it
   std::uint64_t call_site = 0;    // the return address
   trace::CapturedValues values;
+  std::optional<OffCpu> off_cpu;        // under --sched, where it is known
+  std::vector<std::uint64_t> counters;  // likewise, as Watched::counters names them
   // Under --async, for a future's span and what its polls call. A task's calls share a stack, in
   // which siblings can overlap; those of one lane never do.
   std::uint64_t task = 0;
@@ -51,6 +63,9 @@ struct Call {
   }
   std::uint64_t duration_ns() const { return end_ns - start_ns; }
   std::uint64_t self_ns() const { return duration_ns() - children_ns; }
+  std::uint64_t running_ns() const {
+    return duration_ns() - std::min(duration_ns(), off_cpu.value_or(OffCpu()).total_ns());
+  }
   // The time that it is known to have taken, which is its part of its parent's `children_ns`.
   std::uint64_t known_ns() const { return timed() ? duration_ns() : children_ns; }
 };

@@ -7,6 +7,7 @@ namespace utrace::analysis {
 bool FlightPrologue::needs(const trace::Event& event) {
   return std::visit(Overloaded{
                         [](const trace::Coverage&) { return true; },
+                        [](const trace::KernelCoverage&) { return true; },
                         [](const trace::Lifecycle&) { return true; },
                         [](const auto& other) {
                           return !requires { other.time_ns; };
@@ -30,6 +31,10 @@ void FlightPrologue::add(const trace::Event& event) {
                      if (coverage.state == trace::Coverage::State::paused) paused_.insert(id);
                    }
                  },
+                 [&](const trace::KernelCoverage& coverage) {
+                   paused_sources_.erase(coverage.source);
+                   if (!coverage.on) paused_sources_.insert(coverage.source);
+                 },
                  [&](const trace::Lifecycle& step) { forget(step); },
                  [&](const trace::Note&) {
                    if (notes_++ < kMostNotes) definitions_.push_back(event);
@@ -50,7 +55,13 @@ void FlightPrologue::forget(const trace::Lifecycle& step) {
 }
 
 void FlightPrologue::replay(std::uint64_t window_start_ns, trace::EventSink& sink) const {
-  for (const trace::Event& event : definitions_) sink.on_event(event);
+  for (trace::Event event : definitions_) {
+    if (auto* header = std::get_if<trace::Header>(&event))
+      header->watched.since_ns = window_start_ns;
+    sink.on_event(event);
+  }
+  for (const trace::KernelSource source : paused_sources_)
+    sink.on_event(trace::KernelCoverage{window_start_ns, source, false});
   for (const auto& [key, named] : thread_names_) sink.on_event(named);
   for (const auto& [key, site] : call_sites_) sink.on_event(site);
   if (paused_.empty()) return;

@@ -27,6 +27,7 @@ class FlightPrologue {
   std::map<Key, trace::ThreadName> thread_names_;
   std::map<Key, trace::CallSiteInfo> call_sites_;
   std::set<trace::FunctionId> paused_;
+  std::set<trace::KernelSource> paused_sources_;
 };
 
 }  // namespace utrace::analysis

@@ -4,6 +4,16 @@
 
 namespace utrace::analysis {
 
+void CallStats::add_measures(const Call& call) {
+  counters.resize(std::max(counters.size(), call.counters.size()));
+  for (std::size_t i = 0; i < call.counters.size(); ++i) counters[i] += call.counters[i];
+  if (!call.off_cpu) return;
+  ++split_calls;
+  running_ns += call.running_ns();
+  off_cpu.runnable_ns += call.off_cpu->runnable_ns;
+  off_cpu.blocked_ns += call.off_cpu->blocked_ns;
+}
+
 void RecursionLedger::enter(const Call& call) {
   std::vector<std::uint64_t>& levels = counted_ns_[{call.stack, call.function}];
   if (levels.empty()) levels.push_back(0);  // for the outermost call

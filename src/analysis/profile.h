@@ -18,6 +18,11 @@ struct CallStats {
   Histogram durations;
   std::uint64_t polls = 0;  // of spans, the untimed ones too
   std::uint64_t busy_ns = 0;
+  // Of the calls that have them, less those within a call of the same function.
+  std::uint64_t split_calls = 0;
+  std::uint64_t running_ns = 0;
+  OffCpu off_cpu;
+  std::vector<std::uint64_t> counters;
 
   // `new_ns` comes from RecursionLedger.
   void add(const Call& call, std::uint64_t new_ns) {
@@ -30,7 +35,11 @@ struct CallStats {
     total_ns += new_ns;
     self_ns += call.self_ns();
     durations.add(call.duration_ns());
+    if (!call.recursive && (call.off_cpu || !call.counters.empty())) add_measures(call);
   }
+
+ private:
+  void add_measures(const Call& call);
 };
 
 // Counts a function's time once under recursion. Each call adds what the calls of the same

@@ -44,6 +44,8 @@ class SelectionFilter : public CallStage {
     if (const auto* tick = std::get_if<trace::Tick>(&event)) now_ns_ = tick->time_ns;
     const auto* gap = std::get_if<trace::Gap>(&event);
     if (gap != nullptr && !matters(*gap)) return;
+    const auto* value = std::get_if<trace::TrackedValue>(&event);
+    if (value != nullptr && !has_thread(value->thread)) return;
     next().on_event(event);
   }
 

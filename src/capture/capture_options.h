@@ -9,6 +9,7 @@
 #include "capture/search.h"
 #include "capture/target/command.h"
 #include "capture/target/target_choice.h"
+#include "capture/timeline/timeline_options.h"
 #include "capture/values/value_planner.h"
 
 namespace utrace::capture {
@@ -19,6 +20,7 @@ struct CaptureOptions {
   SearchOptions search;
   ValueOptions values;
   BpfOptions bpf;
+  TimelineOptions timeline;
   ExitProbes exit_probes = ExitProbes::automatic;
   std::optional<double> max_overhead;  // a share of the target's time
   std::optional<std::uint64_t> duration_ns;

@@ -52,8 +52,10 @@ class LiveSource final : public trace::EventSource, public trace::ProbeControl {
     UTRACE_TRY(on_control_thread([&] { return start(); }));
     DecoderOptions decoding{controller_->start_ns(), options_.bpf.follow_children};
     if (options_.call_sites) decoding.call_sites.emplace(options_.search.debug_files);
-    RecordDecoder decoder(std::move(decoding), mailbox_, sink);
-    sink.on_event(controller_->header());
+    if (kernel_) decoding.kernel = &stream_.emplace(options_.timeline, kernel_->functions(), sink);
+    trace::EventSink& merged = stream_ ? *stream_ : sink;
+    RecordDecoder decoder(std::move(decoding), mailbox_, merged);
+    merged.on_event(controller_->header());
     decoder.advance_to(mailbox_.clock().now_ns());
     // A command does not run if its trace has nowhere to go.
     on_control_thread([&, go = !sink.done()] { go ? release_command() : stop({}); });
@@ -84,10 +86,10 @@ class LiveSource final : public trace::EventSource, public trace::ProbeControl {
   ProbeControl* control() override { return this; }
 
   Result<std::size_t> probe_callees(FunctionId caller) override {
-    return on_control_thread([&] { return controller_->probe_callees(caller); });
+    return on_control_thread([&] { return controller_->probe_callees(table_id(caller)); });
   }
   Result<std::size_t> unprobe_callees(FunctionId caller) override {
-    return on_control_thread([&] { return controller_->unprobe_callees(caller); });
+    return on_control_thread([&] { return controller_->unprobe_callees(table_id(caller)); });
   }
 
   int exit_status() override {
@@ -115,6 +117,8 @@ class LiveSource final : public trace::EventSource, public trace::ProbeControl {
     done.wait();
     return result.get();
   }
+
+  FunctionId table_id(FunctionId id) const { return stream_ ? stream_->table_id(id) : id; }
 
   void tick(trace::EventSink& sink, std::uint64_t time_ns) {
     last_tick_ns_ = std::max(last_tick_ns_, time_ns - std::min(time_ns, controller_->start_ns()));
@@ -154,6 +158,10 @@ class LiveSource final : public trace::EventSource, public trace::ProbeControl {
     ValuePlanner values = UTRACE_TRY(ValuePlanner::create(options_.values));
     std::vector<Process> processes = UTRACE_TRY(open_targets(options_.targets));
     programs_ = UTRACE_TRY(BpfPrograms::load(options_.bpf));
+    if (options_.timeline.needs_programs()) {
+      kernel_ = UTRACE_TRY(
+          KernelProbes::attach(options_.timeline, options_.search.match, *programs_, mailbox_));
+    }
     if (!options_.command.words.empty()) {
       command_.emplace(UTRACE_TRY(Command::start(options_.command)));
       processes.push_back(UTRACE_TRY(Process::open(command_->pid())));
@@ -161,8 +169,8 @@ class LiveSource final : public trace::EventSource, public trace::ProbeControl {
     raise_file_limit();  // only now, as the command would inherit it
     pump_ = UTRACE_TRY(RecordPump::start(*programs_, options_.bpf.ring_bytes));
     auto controller =
-        Controller::start({options_, *programs_, mailbox_, gauges_}, std::move(search),
-                          std::move(values), std::move(processes), command_);
+        Controller::start({options_, *programs_, mailbox_, gauges_, kernel_ ? &*kernel_ : nullptr},
+                          std::move(search), std::move(values), std::move(processes), command_);
     if (options_.on_started) options_.on_started();
     signals_.take();
     if (signals_.requested()) return fail("interrupted before the probes were live");
@@ -189,6 +197,8 @@ class LiveSource final : public trace::EventSource, public trace::ProbeControl {
   Mailbox mailbox_;
   CostGauges gauges_;
   std::optional<BpfPrograms> programs_;
+  std::optional<KernelProbes> kernel_;
+  std::optional<KernelStream> stream_;
   std::unique_ptr<RecordPump> pump_;
   std::optional<Command> command_;
   std::unique_ptr<Controller> controller_;

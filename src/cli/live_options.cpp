@@ -8,6 +8,7 @@
 #include "capture/live_source.h"
 #include "cli/notes.h"
 #include "cli/progress_line.h"
+#include "cli/timeline_options.h"
 
 namespace utrace::cli {
 namespace {
@@ -76,6 +77,8 @@ void LiveOptions::add_to(Options& options) {
                 "A file or folder with more debug data");
   options.texts("--ret-type", "NAME=TYPE", capture.values.result_types,
                 "The result's type where DWARF does not give it: read=i64");
+
+  add_timeline_options(options, capture.timeline);
 
   options.group("How to probe");
   options.add("--max-overhead", "N%|off",
@@ -146,6 +149,11 @@ Result<std::unique_ptr<trace::EventSource>> LiveOptions::open(
   if (needs.futures) options.search.futures = symbolizer::FutureDetail::spans;
   options.call_sites = needs.call_sites;
   options.source_lines = needs.source_lines;
+  capture::TimelineOptions& timeline = options.timeline;
+  timeline.watched.tracks = needs.tracks;
+  timeline.watched.system_calls |= needs.all_system_calls;
+  timeline.stands_alone = needs.all_system_calls || !timeline.kernel_functions.empty();
+  options.bpf.counters = timeline.watched.counters.size();
   options.on_waiting = [](capture::Pid pid) {
     print_note(
         fmt::format("the trace has ended; waiting for the command, process {}, to end too", pid));

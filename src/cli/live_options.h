@@ -27,6 +27,8 @@ struct SourceNeeds {
   bool owns_terminal = false;  // an interactive view: a command gets no terminal
   // Patterns to probe besides -F or the default. Each must match, and the budget pauses them last.
   std::vector<std::string> also_probe;
+  std::vector<std::string> tracks;  // --track, for a recording to keep
+  bool all_system_calls = false;
 };
 
 // Owns -p, -F, -N, --match, -L, --module, --debug-file, -d, -m, -f, --exit-probes, --max-overhead

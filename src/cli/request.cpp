@@ -5,6 +5,8 @@
 
 #include <cstdlib>
 
+#include "cli/timeline_options.h"
+
 namespace utrace::cli {
 namespace {
 
@@ -37,6 +39,7 @@ void CommonOptions::add_to(Options& options) {
   options.flag("--async", request_.needs.futures,
                "Join a Rust future's polls into one span; times are then wall times");
   options.flag("--srcline", request_.style.source_lines, "Show each function's file and line");
+  add_track_option(options, request_.needs);
 }
 
 Result<> CommonOptions::settle(const Parsed& parsed) {

@@ -30,6 +30,20 @@ struct ThreadId {
   }
 };
 
+// What a source reports besides the calls of the target's own functions.
+struct Watched {
+  bool scheduling = false;
+  bool system_calls = false;
+  std::vector<std::string> counters;
+  std::vector<std::string> tracks;  // as --track was given
+  std::uint64_t since_ns = 0;       // a flight recorder has dropped what came before
+
+  template <class Visit>
+  void fields(Visit&& visit) {
+    visit(scheduling, system_calls, counters, tracks, since_ns);
+  }
+};
+
 // Always a source's first event. Every later time counts from `start_ns`.
 struct Header {
   std::string clock = "monotonic";
@@ -40,10 +54,11 @@ struct Header {
   std::string host;
   std::string kernel;
   std::string utrace_version;
+  Watched watched;
 
   template <class Visit>
   void fields(Visit&& visit) {
-    visit(clock, start_ns, wall_time_ns, command, pids, host, kernel, utrace_version);
+    visit(clock, start_ns, wall_time_ns, command, pids, host, kernel, utrace_version, watched);
   }
 };
 
@@ -86,6 +101,10 @@ struct FunctionInfo {
   std::uint64_t continues = 0;  // of a `.part` clone: the address of the function's first half
   std::optional<FutureLayout> future;  // of what it polls or drops
   bool inlined_future = false;         // it has no probes: its spans come from another's layout
+
+  bool in_kernel() const {
+    return kind == FunctionKind::system_call || kind == FunctionKind::kernel;
+  }
 
   template <class Visit>
   void fields(Visit&& visit) {

@@ -8,6 +8,7 @@
 
 #include "base/bytes.h"
 #include "trace/definitions.h"
+#include "trace/kernel_events.h"
 
 namespace utrace::trace {
 
@@ -103,6 +104,7 @@ struct Lifecycle {
     fork,          // `detail` is the child, which inherits the thread's open calls
     exec,
     signal,  // `detail` is its number
+    spawn,   // `detail` is a child that is not followed
   };
   std::uint64_t time_ns = 0;
   ThreadId thread;
@@ -130,6 +132,7 @@ struct Tick {
 
 // A recording names a kind of event by its position here: add new kinds at the end.
 using Event = std::variant<Entry, Exit, Header, ModuleInfo, FunctionInfo, CallSiteInfo, ThreadName,
-                           Skipped, Note, StackMove, Gap, Coverage, Lifecycle, Tick>;
+                           Skipped, Note, StackMove, Gap, Coverage, Lifecycle, Tick, ThreadState,
+                           CounterReading, KernelCoverage, TrackedValue>;
 
 }  // namespace utrace::trace

@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "trace/future_state.h"
+#include "trace/values/kernel_result.h"
 #include "trace/values/printer.h"
 #include "trace/values/scalars.h"
 
@@ -126,6 +127,7 @@ void add_errno(Value& value, int code) {
 Value decode_result(const FunctionInfo& function, const CapturedValues& captured) {
   const ValueLayouts& layouts = function.values;
   if (layouts.returns == ValueLayouts::Returns::nothing) return {Value::Kind::nothing};
+  if (auto failure = kernel_result(function, captured.result_register)) return std::move(*failure);
   if (captured.of == CapturedValues::Of::nothing) return {Value::Kind::unknown, "?"};
   if (captured.of == CapturedValues::Of::future) return future_output(function, captured);
   if (const auto number = plain_integer(layouts, captured.result_register))
@@ -139,6 +141,7 @@ Value decode_result(const FunctionInfo& function, const CapturedValues& captured
 }
 
 bool result_is_error(const FunctionInfo& function, const CapturedValues& captured) {
+  if (function.in_kernel()) return kernel_error(function, captured.result_register) != 0;
   const ValueLayouts& layouts = function.values;
   if (const auto number = plain_integer(layouts, captured.result_register)) {
     return number->is_signed && is_negated_errno(static_cast<std::int64_t>(number->bits));

@@ -1,5 +1,7 @@
 #include "views/call_json.h"
 
+#include "views/kernel_text.h"
+
 #include "views/span_labels.h"
 
 namespace utrace::views {
@@ -52,6 +54,7 @@ void CallJson::write_entry(JsonWriter& json, const analysis::Call& call) {
   write_arguments(json, trace::decode_arguments(function, call.values));
   json.key("inlined").boolean(call.span && call.span->inlined);
   if (function.kind == trace::FunctionKind::poll && !call.span) json.key("poll").boolean(true);
+  if (function.in_kernel()) json.key("kind").string(kernel_kind_name(function));
   if (call.inherited) json.key("inherited").boolean(true);
   if (context_.style.source_lines && !function.file.empty()) {
     json.key("file").string(function.file).key("line").number(function.line);
@@ -69,6 +72,7 @@ void CallJson::write_exit(JsonWriter& json, const analysis::Call& call) const {
     json.key("ret_raw").hex(call.values.result_register);
   }
   json.key("error").boolean(call.error);
+  write_measure_fields(json, context_.catalog, call);
 }
 
 void write_result_fields(JsonWriter& json, const trace::Value& result) {

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "views/kernel_text.h"
 #include "views/span_labels.h"
 
 namespace utrace::views {
@@ -157,6 +158,7 @@ void CallText::add_painted(std::string_view color, std::string_view text) {
 void CallText::comment_on_entry(const analysis::Call& call) {
   const trace::FunctionInfo& function = catalog_.function(call.function);
   if (function.kind == trace::FunctionKind::poll && !call.span) comment("poll");
+  if (function.in_kernel()) comment(kernel_kind_name(function));
   if (call.inherited) comment("since the fork");
   if (catalog_.sampled(call.function)) comment("sampled");
   if (style_.source_lines && !function.file.empty()) {
@@ -166,6 +168,7 @@ void CallText::comment_on_entry(const analysis::Call& call) {
 }
 
 void CallText::comment_on_exit(const analysis::Call& call) {
+  if (const std::string text = measures_text(catalog_, call); !text.empty()) comment(text);
   if (call.span) {
     for (const std::string& remark : span_remarks(catalog_, call)) comment(remark);
   }

@@ -1,6 +1,7 @@
 #include "views/labels.h"
 
 #include "base/text.h"
+#include "views/kernel_text.h"
 
 namespace utrace::views {
 namespace {
@@ -31,6 +32,7 @@ std::string function_marks(const trace::Catalog& catalog, trace::FunctionId id) 
   if (function.undercounted) marks += " [undercounted]";
   if (catalog.has_polls(id)) marks += " [poll]";
   if (catalog.has_spans(id)) marks += " [async]";
+  if (function.in_kernel()) marks += fmt::format(" [{}]", kernel_kind_name(function));
   return marks;
 }
 
@@ -45,6 +47,7 @@ void write_function_fields(JsonWriter& json, const trace::Catalog& catalog, trac
   json.key("undercounted").boolean(function.undercounted);
   if (catalog.has_polls(id)) json.key("poll").boolean(true);
   if (catalog.has_spans(id)) json.key("async").boolean(true);
+  if (function.in_kernel()) json.key("kind").string(kernel_kind_name(function));
   if (!function.file.empty())
     json.key("file").string(function.file).key("line").number(function.line);
 }

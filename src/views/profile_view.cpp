@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "views/call_json.h"
+#include "views/kernel_text.h"
 #include "views/labels.h"
 #include "views/stat_columns.h"
 
@@ -54,15 +55,18 @@ class ProfileView : public analysis::ProfileRows {
 
  private:
   void write_table(const std::vector<const ProfileRow*>& rows) const {
+    const trace::Watched& watched = context_.catalog.header().watched;
     std::vector<const StatColumn*> columns;
     std::string line;
     for (const StatColumn& column : stat_columns()) {
-      if (!column.in_table && !(column.of_spans && context_.catalog.joins_polls()) &&
-          std::ranges::count(options_.sort, column.key) == 0)
-        continue;
+      const bool usual = column.of_spans ? context_.catalog.joins_polls()
+                         : column.kind == StatColumn::Kind::time_split ? watched.scheduling
+                                                                       : column.in_table;
+      if (!usual && std::ranges::count(options_.sort, column.key) == 0) continue;
       columns.push_back(&column);
       line += fmt::format(" {:>{}} ", column.title, column.width());
     }
+    line += counter_cells(watched, nullptr);
     line[0] = '#';
     const bool by_thread = options_.grouping == Grouping::thread;
     context_.output.print("{} {}FUNCTION\n", line, by_thread ? "    TID THREAD           " : "");
@@ -71,6 +75,7 @@ class ProfileView : public analysis::ProfileRows {
       for (const StatColumn* column : columns) {
         line += fmt::format(" {:>{}} ", column->cell(row->stats), column->width());
       }
+      line += counter_cells(watched, &row->stats.counters);
       context_.output.print("{} {}{}{}\n", line, label(*row), outcome_suffix(row->stats.counts),
                             source_suffix(context_, row->function));
     }
@@ -101,6 +106,7 @@ class ProfileView : public analysis::ProfileRows {
       write_function_fields(json.begin_line("function"), context_.catalog, row->function);
       write_group(json, *row);
       write_stat_fields(json, row->stats);
+      write_counter_fields(json, context_.catalog, row->stats.counters);
       json.end_line();
     }
   }

@@ -9,6 +9,7 @@
 #include "views/call_json.h"
 #include "views/call_text.h"
 #include "views/span_labels.h"
+#include "views/thread_states.h"
 
 namespace utrace::views {
 namespace {
@@ -16,7 +17,7 @@ namespace {
 class StacksView : public analysis::CallSink {
  public:
   StacksView(const Context& context, StacksOptions options)
-      : context_(context), options_(options) {}
+      : context_(context), options_(options), states_(context.catalog, options.at_ns) {}
 
   void on_begin(const analysis::Call&) override {}
 
@@ -35,6 +36,7 @@ class StacksView : public analysis::CallSink {
   }
 
   void on_event(const trace::Event& event) override {
+    states_.on_event(event);
     if (std::holds_alternative<trace::Header>(event) && options_.live && !options_.at_ns) {
       context_.note("the open calls show when the trace ends: at Ctrl-C, or after -d TIME");
     }
@@ -80,6 +82,20 @@ class StacksView : public analysis::CallSink {
     return step.kind == Kind::exec || (step.kind == Kind::process_exit && is_child);
   }
 
+  std::vector<const ThreadStates::Known*> threads_without_calls() const {
+    std::vector<const ThreadStates::Known*> threads;
+    for (const auto& [tid, known] : states_.all()) {
+      const auto stack = stacks_.lower_bound({known.state.thread.pid, tid, 0});
+      if (stack == stacks_.end() || std::get<1>(stack->first) != tid) threads.push_back(&known);
+    }
+    return threads;
+  }
+
+  void write_thread_line(std::uint32_t tid, std::string_view name, bool in_user_code) const {
+    context_.output.print("\n# thread {}{}{}{}\n", tid, name.empty() ? "" : " ", printable(name),
+                          states_.suffix(tid, in_user_code));
+  }
+
   void write_text() const {
     CallText text(context_.catalog, context_.style, {.call_site = true});
     context_.output.write(text.heading("AGE"));
@@ -90,11 +106,14 @@ class StacksView : public analysis::CallSink {
       } else if (innermost.goroutine != 0) {
         context_.output.print("\n# {}\n", goroutine_label(innermost.goroutine));
       } else {
-        context_.output.print("\n# thread {}{}{}\n", innermost.thread.tid,
-                              stack.thread_name.empty() ? "" : " ", printable(stack.thread_name));
+        const bool in_user_code = context_.catalog.header().watched.system_calls &&
+                                  !context_.catalog.function(innermost.function).in_kernel();
+        write_thread_line(innermost.thread.tid, stack.thread_name, in_user_code);
       }
       for (const analysis::Call& call : stack.calls) context_.output.write(text.waiting(call));
     }
+    for (const auto* known : threads_without_calls())
+      write_thread_line(known->state.thread.tid, known->name, false);
   }
 
   void write_json() const {
@@ -106,6 +125,7 @@ class StacksView : public analysis::CallSink {
       json.key("tid").number(innermost.thread.tid).key("thread_name").string(stack.thread_name);
       if (innermost.goroutine != 0) json.key("goroutine").number(innermost.goroutine);
       if (innermost.task != 0) json.key("task").number(innermost.task);
+      if (innermost.goroutine == 0) states_.write_fields(json, innermost.thread.tid);
       json.key("time_ns").number(innermost.end_ns).key("calls").begin_array();
       for (const analysis::Call& call : stack.calls) {
         fields.write_entry(json.begin_object(), call);
@@ -115,10 +135,18 @@ class StacksView : public analysis::CallSink {
       }
       json.end_array().end_line();
     }
+    for (const auto* known : threads_without_calls()) {
+      const trace::ThreadId thread = known->state.thread;
+      json.begin_line("stack").key("pid").number(thread.pid).key("tid").number(thread.tid);
+      states_.write_fields(json.key("thread_name").string(known->name), thread.tid);
+      json.key("time_ns").number(options_.at_ns.value_or(now_ns()));
+      json.key("calls").begin_array().end_array().end_line();
+    }
   }
 
   const Context& context_;
   StacksOptions options_;
+  ThreadStates states_;
   // By process, thread (0 for a goroutine or a task, which moves between them) and stack.
   std::map<std::tuple<std::uint32_t, std::uint32_t, std::uint64_t>, Stack> stacks_;
 };

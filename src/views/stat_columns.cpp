@@ -12,6 +12,7 @@ using Stats = const analysis::CallStats&;
 constexpr auto kCount = StatColumn::Kind::count;
 constexpr auto kTime = StatColumn::Kind::time;
 constexpr auto kPerCall = StatColumn::Kind::time_per_call;
+constexpr auto kSplit = StatColumn::Kind::time_split;
 
 constexpr StatColumn kStatColumns[] = {
     {"total", "TOTAL", "total_ns", kTime, true, [](Stats s) { return s.total_ns; }},
@@ -27,6 +28,11 @@ constexpr StatColumn kStatColumns[] = {
     {"errors", "ERRORS", "errors", kCount, true, [](Stats s) { return s.counts.errors; }},
     {"busy", "BUSY", "busy_ns", kTime, false, [](Stats s) { return s.busy_ns; }, true},
     {"polls", "POLLS", "polls", kCount, false, [](Stats s) { return s.polls; }, true},
+    {"running", "RUNNING", "running_ns", kSplit, true, [](Stats s) { return s.running_ns; }},
+    {"runnable", "RUNNABLE", "runnable_ns", kSplit, true,
+     [](Stats s) { return s.off_cpu.runnable_ns; }},
+    {"blocked", "BLOCKED", "blocked_ns", kSplit, true,
+     [](Stats s) { return s.off_cpu.blocked_ns; }},
 };
 
 }  // namespace
@@ -34,6 +40,7 @@ constexpr StatColumn kStatColumns[] = {
 std::optional<std::uint64_t> StatColumn::value(const analysis::CallStats& stats) const {
   if (kind == Kind::time_per_call && stats.counts.timed() == 0) return std::nullopt;
   if (of_spans && stats.polls == 0) return std::nullopt;
+  if (kind == Kind::time_split && stats.split_calls == 0) return std::nullopt;
   return read(stats);
 }
 
@@ -58,9 +65,11 @@ void write_stat_fields(JsonWriter& json, const analysis::CallStats& stats) {
   for (const StatColumn& column : kStatColumns) {
     const std::optional<std::uint64_t> value = column.value(stats);
     if (!value && column.of_spans) continue;
+    if (!value && column.kind == kSplit) continue;
     json.key(column.json_name);
     value ? json.number(*value) : json.null();
   }
+  if (stats.split_calls != 0) json.key("split_calls").number(stats.split_calls);
   write_outcome_fields(json, stats.counts);
 }
 

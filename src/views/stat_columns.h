@@ -18,6 +18,7 @@ struct StatColumn {
     count,
     time,
     time_per_call,  // unknown where no call was timed
+    time_split,     // only under --sched
   };
 
   std::string_view key;  // for --sort

@@ -1,9 +1,13 @@
 #include "views/trace_view.h"
 
+#include <unordered_set>
+
 #include "analysis/stack_map.h"
+#include "analysis/thread_spans.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "views/call_json.h"
+#include "views/kernel_text.h"
 #include "views/thread_spool.h"
 
 namespace utrace::views {
@@ -29,7 +33,8 @@ class TraceLines {
 class TraceAsText : public analysis::CallSink {
  public:
   TraceAsText(const Context& context, TraceOptions options)
-      : output_(context.output),
+      : catalog_(context.catalog),
+        output_(context.output),
         text_(context.catalog, context.style, options.columns),
         lines_(context.output, options.by_thread) {}
 
@@ -38,12 +43,15 @@ class TraceAsText : public analysis::CallSink {
     open_held_call(stack);
     stack.held = call;
     stack.holds = true;
+    stack.depth = call.depth + 1;
+    if (catalog_.header().watched.system_calls) shown_threads_.insert(call.thread.tid);
   }
 
   void on_end(const analysis::Call& call) override {
     Stack& stack = stacks_[call.stack];
     add_line(call.thread, stack.holds ? text_.leaf(call) : text_.closing(call));
     stack.holds = false;
+    stack.depth = call.depth;
     if (call.depth == 0) stacks_.release(call.stack);
   }
 
@@ -51,6 +59,11 @@ class TraceAsText : public analysis::CallSink {
     if (std::holds_alternative<trace::Header>(event)) heading_ = text_.heading();
     if (const auto* tick = std::get_if<trace::Tick>(&event)) open_slow_calls(tick->time_ns);
     if (const auto* gap = std::get_if<trace::Gap>(&event)) show_gap(*gap);
+    const std::optional<Mark> mark = mark_of(catalog_, event);
+    const bool is_value = std::holds_alternative<trace::TrackedValue>(event);
+    if (mark && (is_value || shown_threads_.contains(mark->thread.tid))) show_mark(*mark);
+    if (const trace::ThreadId* ended = analysis::ended_thread(event))
+      shown_threads_.erase(ended->tid);
   }
 
   bool done() const override { return lines_.failed(); }
@@ -64,6 +77,7 @@ class TraceAsText : public analysis::CallSink {
   struct Stack {
     analysis::Call held;
     bool holds = false;
+    std::uint32_t depth = 0;  // of the next call
   };
   static constexpr std::uint64_t kLongestHoldNs = 500 * kMillisecond;
 
@@ -84,17 +98,30 @@ class TraceAsText : public analysis::CallSink {
     add_line(gap.thread, text_.remark(gap.thread, gap.time_ns, 0, what + " lost"));
   }
 
+  void show_mark(const Mark& mark) {
+    Stack* latest = nullptr;
+    stacks_.for_each([&](Stack& stack) {
+      const bool later = latest == nullptr || stack.held.id > latest->held.id;
+      if (stack.held.thread == mark.thread && later) latest = &stack;
+    });
+    if (latest != nullptr) open_held_call(*latest);
+    add_line(mark.thread,
+             text_.remark(mark.thread, mark.time_ns, latest ? latest->depth : 0, mark.text));
+  }
+
   void add_line(trace::ThreadId thread, std::string_view line) {
     // The heading waits for the first line, so that the notes of the start come above it.
     if (!heading_.empty()) output_.write(std::exchange(heading_, {}));
     lines_.add(thread, line);
   }
 
+  const trace::Catalog& catalog_;
   Output& output_;
   CallText text_;
   TraceLines lines_;
   std::string heading_;
   analysis::StackMap<Stack> stacks_;
+  std::unordered_set<std::uint32_t> shown_threads_;  // only these get marks
 };
 
 class TraceAsJson : public analysis::CallSink {
@@ -115,6 +142,13 @@ class TraceAsJson : public analysis::CallSink {
     if (columns_.thread_name)
       json_.key("thread_name").string(catalog_.thread_name(call.thread.tid));
     lines_.add(call.thread, json_.take_line());
+  }
+
+  void on_event(const trace::Event& event) override {
+    const std::optional<Mark> mark = mark_of(catalog_, event);
+    if (!mark) return;
+    begin_mark_line(json_, event);
+    lines_.add(mark->thread, json_.take_line());
   }
 
   bool done() const override { return lines_.failed(); }

@@ -10,4 +10,9 @@ struct pt_regs {
   unsigned long orig_ax, ip, cs, flags, sp, ss;
 };
 
+#define SYSTEM_CALL_NUMBER(regs) ((regs)->orig_ax)
+#define IN_32_BIT_SYSTEM_CALL(task) ((task)->thread_info.status & 2)
+/* The kernel's trampolines for uretprobes and uprobes make these, not the target. */
+#define IS_PROBE_SYSTEM_CALL(number) ((number) == 335 || (number) == 336)
+
 #endif

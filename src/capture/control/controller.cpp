@@ -71,20 +71,31 @@ Result<> Controller::attach(std::vector<Process> processes) {
   if (probes_->targets().empty())
     return fail("none of the processes can be traced: name one with -p to see why");
   const Target& first = probes_->targets().front();
-  const bool waits = probes_->traced_count() == 0 && discovery_->may_match_later(first);
+  const bool waits = probes_->traced_count() == 0 &&
+                     (discovery_->may_match_later(first) ||
+                      (options.timeline.stands_alone && options.search.include.empty()));
   if (probes_->traced_count() == 0 && !waits) return Failure(discovery_->explain_nothing(first));
 
   governor_.emplace(options.max_overhead, *table_, *probes_, shared_.programs.shared(),
-                    shared_.gauges);
+                    shared_.gauges, shared_.kernel);
   linker_->set_progress(options.search.progress);
   UTRACE_TRY(probes_->sync());
   linker_->set_progress(nullptr);
   if (probes_->traced_count() == 0 && !waits) return Failure(discovery_->explain_nothing(first));
   header_ = new_run_header();
   for (Target& target : probes_->targets()) families_->go_live(target);
+  if (shared_.kernel != nullptr) start_kernel_events();
   if (options.duration_ns) deadline_ns_ = monotonic_ns() + *options.duration_ns;
   describe_run();
   return {};
+}
+
+void Controller::start_kernel_events() {
+  for (const Module& module : table_->modules()) {
+    if (module.go) shared_.kernel->expect_go(*module.go);
+  }
+  shared_.kernel->go_live();
+  for (const Target& target : probes_->targets()) shared_.kernel->find_states(target.process.pid());
 }
 
 void Controller::describe_run() {
@@ -92,13 +103,15 @@ void Controller::describe_run() {
   const std::list<Target>& targets = probes_->targets();
   header_.command = command_ ? options.command.words : targets.front().process.command_line();
   for (const Target& target : targets) header_.pids.push_back(target.process.pid());
+  header_.watched = options.timeline.watched;
 
   if (options.exit_probes == ExitProbes::uretprobe) {
     probes_->note(
         "warning: with --exit-probes uretprobe, an exception, a panic, a backtrace or a "
         "fiber switch across a traced function can crash the target");
   }
-  const std::size_t count = probes_->traced_count();
+  const std::size_t count =
+      probes_->traced_count() + (shared_.kernel ? shared_.kernel->functions().traced.size() : 0);
   const std::string where = targets.size() == 1
                                 ? fmt::format("process {}", targets.front().process.pid())
                                 : fmt::format("{} processes", targets.size());
@@ -109,7 +122,7 @@ void Controller::describe_run() {
   shared_.mailbox.post(trace::Note{
       fmt::format("tracing {} functions in {} ({}{}){}", count, where,
                   counted(std::ranges::count(probes_->steady_sites(), true), "probe"), budget,
-                  count == 0
+                  count == 0 && !options.timeline.stands_alone
                       ? "; nothing matches yet, so waiting for a program or a library that does"
                       : ""),
       true});
@@ -126,7 +139,7 @@ void Controller::stop() {
   for (std::uint8_t& held : shared.held) live(held) = 0;
   if (!governor_) return;
   governor_->measure();
-  if (table_->functions().empty())
+  if (table_->functions().empty() && !shared_.options.timeline.stands_alone)
     probes_->note("no program or library that was loaded had a matching function");
 }
 

@@ -14,6 +14,7 @@ class Controller {
     BpfPrograms& programs;
     Mailbox& mailbox;
     CostGauges& gauges;
+    KernelProbes* kernel;  // null unless the kernel's events were asked for
   };
 
   // Leaves the probes live, and a command still held.
@@ -42,6 +43,7 @@ class Controller {
       : shared_(shared), command_(command) {}
   Result<> prepare(FunctionSearch search, ValuePlanner values);
   Result<> attach(std::vector<Process> processes);
+  void start_kernel_events();
   void describe_run();
   Result<> resume_after_suspension();
 

@@ -14,10 +14,11 @@ constexpr std::uint64_t kAlertStepNs = 20 * kMillisecond;
 }  // namespace
 
 Governor::Governor(std::optional<double> limit, ProbeTable& table, Probes& probes,
-                   shared_state& shared, CostGauges& gauges)
+                   shared_state& shared, CostGauges& gauges, KernelProbes* kernel)
     : table_(table),
       probes_(probes),
       gauges_(gauges),
+      kernel_(kernel),
       meter_(table, shared),
       last_ns_(monotonic_ns()) {
   if (limit) budget_.emplace(*limit);
@@ -36,7 +37,10 @@ Period Governor::take_period() {
 
 void Governor::measure() {
   const Period period = take_period();
-  const HitMeter::Reading reading = meter_.read(probes_.steady_sites());
+  HitMeter::Reading reading = meter_.read(probes_.steady_sites());
+  const std::uint64_t kernel_ns = kernel_ != nullptr ? kernel_->take_cost_ns() : 0;
+  reading.all_ns += kernel_ns;
+  reading.steady_ns += kernel_ns;
   gauges_.probe_cost_ns += reading.all_ns;
   const double kept = std::exp(-static_cast<double>(period.wall_ns) / kSecond);
   recent_cost_ns_ = recent_cost_ns_ * kept + reading.all_ns;
@@ -53,7 +57,9 @@ Result<> Governor::step(bool may_burst) {
   if (balance_ != Budget::Balance::spending) {
     meter_.clear_tally();
     tallied_ = {};
+    if (kernel_ != nullptr) kernel_->clear_tally();
   }
+  if (kernel_ != nullptr && balance_ == Budget::Balance::full) kernel_->resume_all();
   if (budget_ && may_burst && budget_->burst_is_due(monotonic_ns())) UTRACE_TRY(run_burst());
   due_ns_ = monotonic_ns() + (balance_ == Budget::Balance::full ? kCalmStepNs : kAlertStepNs);
   return {};
@@ -63,6 +69,12 @@ Result<> Governor::step(bool may_burst) {
 // unwinding, then exact counts.
 Result<> Governor::shed_load() {
   const std::uint64_t allowance_ns = budget_->allowance_ns(tallied_);
+  if (kernel_ != nullptr && kernel_->shed(allowance_ns / 2)) {
+    probes_.note(
+        "the kernel's events come too often for the overhead budget: the busiest kind is now "
+        "paused at times, and what that leaves out is marked sampled or unknown");
+    return {};
+  }
   std::vector<FunctionId> followers = meter_.costly_followers(allowance_ns / 20);
   std::erase_if(followers, [&](FunctionId id) { return !table_.stop_following_tail_calls(id); });
   const bool moves_too_costly = meter_.stack_moves_ns() > allowance_ns / 2;

@@ -4,6 +4,7 @@
 
 #include "capture/control/probes.h"
 #include "capture/probes/hit_meter.h"
+#include "capture/timeline/kernel_probes.h"
 
 namespace utrace::capture {
 
@@ -17,7 +18,7 @@ struct CostGauges {
 class Governor {
  public:
   Governor(std::optional<double> limit, ProbeTable& table, Probes& probes, shared_state& shared,
-           CostGauges& gauges);
+           CostGauges& gauges, KernelProbes* kernel);
 
   // Call it at `due_ns`, by monotonic_ns. A burst is left out unless `may_burst`.
   Result<> step(bool may_burst);
@@ -33,6 +34,7 @@ class Governor {
   ProbeTable& table_;
   Probes& probes_;
   CostGauges& gauges_;
+  KernelProbes* kernel_;  // null unless the kernel's events were asked for
   HitMeter meter_;
   std::optional<Budget> budget_;
   Budget::Balance balance_ = Budget::Balance::full;

@@ -70,6 +70,12 @@ Result<BpfPrograms> BpfPrograms::load_for(LinkKind kind, const BpfOptions& optio
   skeleton->rodata->wake_bytes = options.ring_bytes / 8;
   skeleton->rodata->follow_children = options.follow_children;
   bpf_map__set_max_entries(skeleton->maps.records, options.ring_bytes);
+  if (options.counters != 0) {
+    skeleton->rodata->counter_count = options.counters;
+    bpf_map__set_max_entries(skeleton->maps.cpu_counters,
+                             options.counters * libbpf_num_possible_cpus());
+    bpf_map__set_max_entries(skeleton->maps.thread_counters, MAX_COUNTED_THREADS);
+  }
   for (bpf_program* program : {skeleton->progs.on_hit, skeleton->progs.on_hook}) {
     bpf_program__set_autoattach(program, false);
     if (kind == LinkKind::multi) {
@@ -99,6 +105,12 @@ int BpfPrograms::records_ring() const { return bpf_map__fd(skeleton_->maps.recor
 int BpfPrograms::alerts_ring() const { return bpf_map__fd(skeleton_->maps.alerts); }
 int BpfPrograms::targets_map() const { return bpf_map__fd(skeleton_->maps.targets); }
 shared_state& BpfPrograms::shared() const { return skeleton_->bss->shared; }
+
+MainObject BpfPrograms::main_object() const {
+  const auto& maps = skeleton_->maps;
+  return {skeleton_->rodata->pid_namespace, skeleton_->rodata->wake_bytes, bpf_map__fd(maps.bss),
+          bpf_map__fd(maps.cpu_counters), bpf_map__fd(maps.thread_counters)};
+}
 
 Result<> BpfPrograms::set_sites(std::uint32_t first_id, std::span<const site_spec> specs) {
   std::vector<std::uint32_t> ids(specs.size());

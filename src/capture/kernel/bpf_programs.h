@@ -28,6 +28,16 @@ struct BpfOptions {
   std::uint64_t ring_bytes = 4 << 20;  // a power of two
   bool follow_children = false;
   LinkKind links = LinkKind::automatic;
+  std::uint32_t counters = 0;  // how many to read at each hit
+};
+
+// What another BPF object needs to work beside the main one.
+struct MainObject {
+  std::uint32_t pid_namespace;
+  std::uint64_t wake_bytes;
+  int shared_map;
+  int cpu_counters_map;
+  int thread_counters_map;
 };
 
 // For memory that the kernel's side changes too.
@@ -66,6 +76,7 @@ class BpfPrograms {
   int alerts_ring() const;
   int targets_map() const;
   shared_state& shared() const;
+  MainObject main_object() const;
 
   Result<> set_sites(std::uint32_t first_id, std::span<const site_spec> specs);
   Result<> set_capture_program(std::uint32_t id, const capture_program& program);

@@ -47,7 +47,11 @@ void RecordDecoder::deliver(std::uint64_t time_ns, Message& message) {
 void RecordDecoder::deliver_event(std::uint64_t time_ns, trace::Event& event) {
   std::visit(Overloaded{
                  [&](trace::FunctionInfo&) { on_since_ns_.push_back(kNeverOn); },
-                 [&](trace::Gap& gap) { gap.time_ns = since_start(time_ns); },
+                 [&](trace::ThreadState& state) {
+                   state.time_ns = since_start(time_ns);
+                   if (threads_.contains(state.thread.tid))
+                     tell_name(state.thread, thread_of(state.thread));
+                 },
                  [&](trace::Coverage& coverage) {
                    coverage.time_ns = since_start(time_ns);
                    const bool on = coverage.state == trace::Coverage::State::on;
@@ -55,7 +59,9 @@ void RecordDecoder::deliver_event(std::uint64_t time_ns, trace::Event& event) {
                      on_since_ns_[id] = on ? std::min(on_since_ns_[id], time_ns) : kNeverOn;
                    }
                  },
-                 [](auto&) {},
+                 [&](auto& other) {
+                   if constexpr (requires { other.time_ns; }) other.time_ns = since_start(time_ns);
+                 },
              },
              event);
   sink_.on_event(event);
@@ -68,6 +74,10 @@ RecordDecoder::Thread& RecordDecoder::thread_of(trace::ThreadId id) {
     ++processes_[id.pid].threads;
   }
   return thread;
+}
+
+void RecordDecoder::tell_name(trace::ThreadId id, Thread& thread) {
+  if (!std::exchange(thread.name_told, true)) sink_.on_event(trace::ThreadName{id, thread.name});
 }
 
 void RecordDecoder::forget_thread(trace::ThreadId id) {
@@ -120,6 +130,9 @@ void RecordDecoder::decode(Bytes record) {
   if (is_hit) {
     decode_hit(*read_at<hit_record>(record, 0),
                completer_.complete(header, record.subspan(sizeof(hit_record))), thread);
+  } else if (header.kind >= RECORD_THREAD_STATE) {
+    tell_name(id, thread);
+    options_.kernel->decode(record, since_start(header.time_ns));
   } else {
     decode_task(*read_at<task_record>(record, 0), thread);
   }
@@ -153,7 +166,7 @@ void RecordDecoder::decode_hit(const hit_record& hit, Bytes captured, Thread& th
     sink_.on_event(trace::Exit{time_ns, id, frame, site.tail_call, hit.result,
                                without_trailing_zeros(captured)});
   } else if (header.time_ns >= on_since_ns_[site.entry_of] && !is_repeat(hit, thread)) {
-    if (!std::exchange(thread.name_told, true)) sink_.on_event(trace::ThreadName{id, thread.name});
+    tell_name(id, thread);
     if (options_.call_sites) {
       if (auto info = options_.call_sites->describe_once(id.pid, hit.return_address)) {
         sink_.on_event(std::move(*info));
@@ -178,7 +191,7 @@ void RecordDecoder::decode_task(const task_record& task, Thread& thread) {
   switch (header.kind) {
     case RECORD_THREAD_NAME: return rename(thread_of({header.pid, header.detail}));
     case RECORD_FORK:
-      if (!options_.follow_children) return;
+      if (!options_.follow_children) return tell(Kind::spawn);
       sink_.on_event(trace::ThreadName{{header.detail, header.detail}, task.name});
       rename(thread_of({header.detail, header.detail}));
       return tell(Kind::fork);

@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "capture/stream/mailbox.h"
+#include "capture/timeline/kernel_stream.h"
 #include "trace/source.h"
 
 namespace utrace::capture {
@@ -12,6 +13,7 @@ struct DecoderOptions {
   std::uint64_t start_ns = 0;  // by the kernel's clock
   bool follow_children = false;
   std::optional<CallSites> call_sites;
+  KernelStream* kernel = nullptr;  // the sink too, where the kernel's events were asked for
 };
 
 // Turns the kernel's records and the mailbox's messages into one stream of events.
@@ -54,6 +56,7 @@ class RecordDecoder {
   void mark_losses(Thread& thread, trace::ThreadId id, std::uint32_t losses, std::uint64_t time_ns);
   void mark_any_losses(std::uint32_t losses, std::uint64_t time_ns);
   void decode_hit(const hit_record& hit, Bytes captured, Thread& thread);
+  void tell_name(trace::ThreadId id, Thread& thread);
   void decode_task(const task_record& task, Thread& thread);
   bool is_repeat(const hit_record& hit, Thread& thread) const;
   std::uint64_t since_start(std::uint64_t time_ns) const;

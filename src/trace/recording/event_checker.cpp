@@ -52,6 +52,7 @@ const char* EventChecker::fault_in_record(Kind& record) {
   if constexpr (kIsOneOf<Kind, Entry, Exit, StackMove, Lifecycle>) {
     if (!keep_in_order(record.thread.tid, record.time_ns)) return "it has too many threads";
   }
+  if constexpr (std::is_same_v<Kind, TrackedValue>) return "it holds a derived event";
   if constexpr (std::is_same_v<Kind, Lifecycle>) {
     if (record.kind == Lifecycle::Kind::thread_exit ||
         record.kind == Lifecycle::Kind::process_exit) {

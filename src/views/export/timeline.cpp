@@ -5,7 +5,8 @@
 
 #include "base/overloaded.h"
 #include "base/text.h"
-#include "views/export/timeline_tracks.h"
+#include "views/export/kernel_tracks.h"
+#include "views/kernel_text.h"
 #include "views/labels.h"
 #include "views/span_labels.h"
 
@@ -15,7 +16,10 @@ namespace {
 class Timeline final : public analysis::CallSink {
  public:
   Timeline(const Context& context, std::unique_ptr<TimelineFormat> format)
-      : context_(context), format_(std::move(format)), tracks_(context.catalog, *format_) {}
+      : context_(context),
+        format_(std::move(format)),
+        tracks_(context.catalog, *format_),
+        kernel_tracks_(context.catalog, tracks_, *format_) {}
 
   void on_begin(const analysis::Call& call) override {
     TimelineTracks::Lane& lane = tracks_.lane_of(call);
@@ -35,6 +39,7 @@ class Timeline final : public analysis::CallSink {
   }
 
   void on_event(const trace::Event& event) override {
+    kernel_tracks_.on_event(event);
     std::visit(Overloaded{
                    [&](const trace::ThreadName& named) { tracks_.rename(named); },
                    [&](const trace::Gap& gap) { show(gap); },
@@ -48,6 +53,7 @@ class Timeline final : public analysis::CallSink {
 
   Result<> finish() override {
     end_pause(context_.catalog.last_tick().time_ns);
+    kernel_tracks_.finish();
     format_->finish();
     return {};
   }
@@ -87,6 +93,15 @@ class Timeline final : public analysis::CallSink {
     if (call.error) annotate("error", Kind::boolean, "true");
     if (call.goroutine != 0 || call.task != 0)
       annotate("tid", Kind::number, std::to_string(call.thread.tid));
+    if (call.off_cpu) {
+      annotate("running_ns", Kind::number, std::to_string(call.running_ns()));
+      annotate("runnable_ns", Kind::number, std::to_string(call.off_cpu->runnable_ns));
+      annotate("blocked_ns", Kind::number, std::to_string(call.off_cpu->blocked_ns));
+    }
+    for (std::size_t i = 0; i < call.counters.size(); ++i) {
+      annotate(context_.catalog.header().watched.counters[i], Kind::number,
+               std::to_string(call.counters[i]));
+    }
     for (auto& [name, value] : trace::decode_arguments(function_of(call), call.values)) {
       annotate("arg." + name, value.kind, std::move(value.json));
     }
@@ -136,15 +151,10 @@ class Timeline final : public analysis::CallSink {
 
   void show(const trace::Lifecycle& step) {
     using Step = trace::Lifecycle::Kind;
-    const auto mark = [&](std::string_view name) {
-      format_->mark(tracks_.thread_track(step.thread), step.time_ns, name);
-    };
-    if (step.kind == Step::fork) mark(fmt::format("fork {}", step.detail));
-    if (step.kind == Step::exec) mark("exec");
-    if (step.kind == Step::signal) mark(fmt::format("signal {}", step.detail));
-    if (step.kind == Step::thread_exit || step.kind == Step::process_exit) {
-      tracks_.forget(step.thread);
-    }
+    const bool ends = step.kind == Step::thread_exit || step.kind == Step::process_exit;
+    if (!ends || mark_of(context_.catalog, step))
+      format_->mark(tracks_.thread_track(step.thread), step.time_ns, lifecycle_text(step));
+    if (ends) tracks_.forget(step.thread);
   }
 
   void show(const trace::Tick& tick) {
@@ -156,6 +166,7 @@ class Timeline final : public analysis::CallSink {
   const Context& context_;
   std::unique_ptr<TimelineFormat> format_;
   TimelineTracks tracks_;
+  KernelTracks kernel_tracks_;
   std::vector<trace::NamedValue> annotations_;
   std::optional<Track> gap_track_;
   std::optional<Track> pause_track_;

@@ -202,7 +202,7 @@ std::size_t Browser::body_height() const {
 }
 
 std::vector<ScreenLine> Browser::render() {
-  const TableLayout layout(size_.columns, sorted_column_);
+  const TableLayout layout(size_.columns, sorted_column_, context_.catalog.header().watched);
   std::vector<ScreenLine> lines = {title_line(), state_line(),
                                    visits_.empty() ? layout.heading() : ScreenLine()};
   const std::size_t height = body_height();

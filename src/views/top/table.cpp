@@ -100,11 +100,17 @@ double TopTable::per_second(std::uint64_t count) const {
   return length_ns == 0 ? 0 : static_cast<double>(count) * kSecond / length_ns;
 }
 
-TableLayout::TableLayout(std::size_t width, std::size_t sorted_column)
+TableLayout::TableLayout(std::size_t width, std::size_t sorted_column,
+                         const trace::Watched& watched)
     : sorted_column_(sorted_column) {
   std::size_t used = 1;
   for (std::size_t column = 0; column < kNameColumn; ++column) {
-    if (width < kTopColumns[column].screen_width && column != sorted_column) continue;
+    const TopColumn& candidate = kTopColumns[column];
+    // The others make way for those of --sched.
+    const std::size_t taken = watched.scheduling && !candidate.needs_sched && width > 60 ? 17 : 0;
+    const bool fits = width - taken >= candidate.screen_width;
+    if ((!fits || (candidate.needs_sched && !watched.scheduling)) && column != sorted_column)
+      continue;
     columns_.push_back(column);
     used += kTopColumns[column].width + 1;
   }

@@ -22,10 +22,11 @@ struct TopColumn {
   std::string_view title;
   std::size_t width;
   std::size_t screen_width;  // the least at which it shows
+  bool needs_sched = false;
 };
 
 // In the order shown. The name comes last.
-inline constexpr std::array<TopColumn, 11> kTopColumns = {{
+inline constexpr std::array<TopColumn, 14> kTopColumns = {{
     {"rate", "CALLS/s", 7, 28},
     {"count", "COUNT", 9, 110},
     {"total", "TOTAL", 7, 36},
@@ -36,6 +37,9 @@ inline constexpr std::array<TopColumn, 11> kTopColumns = {{
     {"errors", "ERRORS", 6, 68},
     {"open", "OPEN", 4, 60},
     {"oldest", "OLDEST", 7, 60},
+    {"running", "RUNNING", 7, 100, true},
+    {"runnable", "RUNNABLE", 8, 80, true},
+    {"blocked", "BLOCKED", 7, 52, true},
     {"name", "FUNCTION", 0, 0},
 }};
 inline constexpr std::size_t kNameColumn = kTopColumns.size() - 1;
@@ -71,7 +75,7 @@ class TableLayout {
  public:
   static constexpr std::size_t kUnlimited = SIZE_MAX;
 
-  TableLayout(std::size_t width, std::size_t sorted_column);
+  TableLayout(std::size_t width, std::size_t sorted_column, const trace::Watched& watched);
   ScreenLine heading() const;
   ScreenLine row(const TopRow& row, const trace::Catalog& catalog) const;
 

@@ -32,7 +32,7 @@ class TopBase : public analysis::CallSink {
   }
 
   void write_text(const TopTable& table, std::size_t width) const {
-    const TableLayout layout(width, options_.sorted_column);
+    const TableLayout layout(width, options_.sorted_column, context_.catalog.header().watched);
     context_.output.print("# {:.1f} s to {:.1f} s: {}\n{}\n",
                           static_cast<double>(table.tick.time_ns - table.length_ns) / kSecond,
                           static_cast<double>(table.tick.time_ns) / kSecond,

@@ -1,0 +1,50 @@
+#include "analysis/thread_spans.h"
+
+#include "base/overloaded.h"
+
+namespace utrace::analysis {
+
+ThreadSpans::Span ThreadSpans::begin(const Call& call) {
+  // A goroutine changes threads unseen, but not while it is in the kernel.
+  const bool can_move = call.goroutine != 0 && !catalog_.function(call.function).in_kernel();
+  if (!on_ || can_move || call.start_ns < catalog_.header().watched.since_ns) return kNone;
+  Span& span = spans_[call.thread.tid];
+  if (span == kNone) span = ++last_;
+  return span;
+}
+
+ThreadSpans::Span ThreadSpans::current(std::uint32_t tid) const {
+  const auto found = spans_.find(tid);
+  return found == spans_.end() ? kNone : found->second;
+}
+
+void ThreadSpans::on_event(const trace::Event& event) {
+  using Move = trace::StackMove::Kind;
+  if (const trace::ThreadId* thread = ended_thread(event)) break_at(thread->tid);
+  std::visit(Overloaded{
+                 [&](const trace::StackMove& move) {
+                   if (move.kind == Move::suspend || move.kind == Move::resume)
+                     break_at(move.thread.tid);
+                 },
+                 [&](const trace::Gap& gap) {
+                   if (gap.scope == trace::Gap::Scope::thread) break_at(gap.thread.tid);
+                   if (gap.scope == trace::Gap::Scope::everything) spans_.clear();
+                 },
+                 [&](const trace::KernelCoverage& coverage) {
+                   if (coverage.source != source_) return;
+                   on_ = coverage.on;
+                   spans_.clear();
+                 },
+                 [](const auto&) {},
+             },
+             event);
+}
+
+const trace::ThreadId* ended_thread(const trace::Event& event) {
+  using Kind = trace::Lifecycle::Kind;
+  const auto* step = std::get_if<trace::Lifecycle>(&event);
+  const bool ends = step && (step->kind == Kind::thread_exit || step->kind == Kind::process_exit);
+  return ends ? &step->thread : nullptr;
+}
+
+}  // namespace utrace::analysis

@@ -1,0 +1,29 @@
+"""-K, which needs a kernel with fentry. test_vm.py runs this on one; pytest does not collect it."""
+
+from harness import utrace
+from test_timeline import children, trace, waits
+
+
+def test_kernel_functions_nest_in_system_calls_with_typed_results():
+    patterns = ["do_sys_openat2", "do_filp_open", "vfs_rea[d]", "fd_install", "do_exit"]
+    patterns.append("ovl_permission")  # in a module, as the machine's root is an overlay
+    options = [word for pattern in patterns for word in ("-K", pattern)]
+    result = trace(*options, "--syscalls", "--sched", "-G", "use_files", tasks="files")
+    failed, opened, read, _ = children(result, "use_files")
+
+    def within(parent):
+        return [call for call in result.calls() if call["parent_id"] == parent["id"]]
+
+    (failure,), (success,) = within(failed), within(opened)
+    assert (failure["name"], failure["kind"], failure["ret"]) == ("do_sys_openat2", "kernel", -2)
+    assert [(call["errno"], call["error"]) for call in within(failure)] == [("ENOENT", True)]
+    file, installed = within(success)
+    assert file["ret"].startswith("0xffff") and not file["error"] and "ret" not in installed
+    assert [(call["name"], call["ret"]) for call in within(read)] == [("vfs_read", 7)]
+    assert {call["ret"] for call in result.calls("ovl_permission")} <= {0, -10}
+    assert result.calls("ovl_permission") and "running_ns" in failure
+    assert result.summary["skipped"] == [{"name": "do_exit", "reason": "it never returns"}]
+
+
+def test_pattern_that_is_too_broad_is_refused():
+    assert "the limit is 128" in utrace("-K", "tcp_*", "--", waits(), status=1).stderr
