@@ -56,13 +56,8 @@ __noinline __u64 register_value(struct pt_regs* regs, __u32 number) {
   return value;
 }
 
-/* `condition` is the low half of a jcc's opcode: a test, and in its lowest bit a negation. */
 __noinline int flags_meet(__u64 flags, __u32 condition) {
-  __u32 carry = flags & 1, parity = flags >> 2 & 1, zero = flags >> 6 & 1;
-  __u32 sign = flags >> 7 & 1, overflow = flags >> 11 & 1, less = sign ^ overflow;
-  __u32 tests = overflow | carry << 1 | zero << 2 | (carry | zero) << 3 | sign << 4 | parity << 5 |
-                less << 6 | (less | zero) << 7;
-  return (tests >> (condition >> 1 & 7) ^ condition) & 1;
+  return meets_condition(flags, condition);
 }
 
 /* Where a uretprobe, ours or another tracer's, has put its trampoline in the slot: what was there.
@@ -109,7 +104,7 @@ static __noinline int read_frame(struct pt_regs* regs, const struct site_spec* s
     if (!(hit->return_address & PAGE_OFFSET_MASK))
       hit->return_address = real_return_address(hit->slot, hit->return_address);
   }
-  hit->result = 0;
+  hit->result = regs->flags;
   if (hit->header.kind == RECORD_EXIT) read_result(regs, site, hit);
   return 0;
 }

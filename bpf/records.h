@@ -42,6 +42,15 @@ struct site_spec {
   __u8 padding[5];
 };
 
+/* `condition` is the low half of a jcc's opcode: a test, and in its lowest bit a negation. */
+static inline __attribute__((always_inline)) int meets_condition(__u64 flags, __u32 condition) {
+  __u32 carry = flags & 1, parity = flags >> 2 & 1, zero = flags >> 6 & 1;
+  __u32 sign = flags >> 7 & 1, overflow = flags >> 11 & 1, less = sign ^ overflow;
+  __u32 tests = overflow | carry << 1 | zero << 2 | (carry | zero) << 3 | sign << 4 | parity << 5 |
+                less << 6 | (less | zero) << 7;
+  return (tests >> (condition >> 1 & 7) ^ condition) & 1;
+}
+
 enum record_kind {
   RECORD_ENTRY,
   RECORD_EXIT,
@@ -83,7 +92,7 @@ struct hit_record {
   __u64 goroutine;
   __u64 slot;
   __u64 return_address;
-  __u64 result;
+  __u64 result; /* of an entry: the flags, which tell whether a branch leaves an inlined copy */
 };
 
 struct task_record {

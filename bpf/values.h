@@ -58,10 +58,15 @@ static __always_inline __u64 source_value(const struct pt_regs* regs, __u64 fram
     LOAD(3, bx);
     LOAD(4, si);
     LOAD(5, di);
+    LOAD(6, bp);
     LOAD(8, r8);
     LOAD(9, r9);
     LOAD(10, r10);
     LOAD(11, r11);
+    LOAD(12, r12);
+    LOAD(13, r13);
+    LOAD(14, r14);
+    LOAD(15, r15);
     LOAD(CAPTURE_PROBED_ADDRESS, ip);
     case CAPTURE_STACK_POINTER: return frame_slot;
     case CAPTURE_THREAD_POINTER:

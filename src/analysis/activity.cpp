@@ -66,7 +66,7 @@ void Activity::add_details(const Call& call, std::uint64_t new_ns, const CallTre
     edge.total_ns += new_ns;
   }
   if (call.end == CallEnd::returned) {
-    trace::Value result = trace::decode_result(catalog_.function(call.function), call.values);
+    trace::Value result = trace::decode_result(values_of(catalog_, call), call.values);
     if (result.kind != trace::Value::Kind::nothing) function.results.add(std::move(result.text));
   }
   if (!call.timed()) return;

@@ -20,6 +20,7 @@ enum class CallEnd : std::uint8_t {
   lost,       // its exit was not seen
   cancelled,  // a future was dropped unfinished
   gone,       // an inlined future either returned or was dropped
+  implied,    // an inlined caller without probes, which lasts as long as one call within it
 };
 
 // The part of a call's time that its thread did not run.
@@ -52,6 +53,8 @@ struct Call {
   trace::CapturedValues values;
   std::optional<OffCpu> off_cpu;        // under --sched, where it is known
   std::vector<std::uint64_t> counters;  // likewise, as Watched::counters names them
+  trace::CopyId copy = 0;               // where it runs inlined; `call_site` is then its host's
+  CallEnd within = CallEnd::open;       // of an implied call: how that one call ended
   // Under --async, for a future's span and what its polls call. A task's calls share a stack, in
   // which siblings can overlap; those of one lane never do.
   std::uint64_t task = 0;
@@ -59,7 +62,8 @@ struct Call {
   std::shared_ptr<const Span> span;
 
   bool timed() const {
-    return end != CallEnd::open && end != CallEnd::lost && (!span || span->timed());
+    return end != CallEnd::open && end != CallEnd::lost && end != CallEnd::implied &&
+           (!span || span->timed());
   }
   std::uint64_t duration_ns() const { return end_ns - start_ns; }
   std::uint64_t self_ns() const { return duration_ns() - children_ns; }
@@ -69,6 +73,17 @@ struct Call {
   // The time that it is known to have taken, which is its part of its parent's `children_ns`.
   std::uint64_t known_ns() const { return timed() ? duration_ns() : children_ns; }
 };
+
+// What to decode the call's values by.
+inline const trace::FunctionInfo& values_of(const trace::Catalog& catalog, const Call& call) {
+  return call.copy != 0 ? catalog.function_in(call.copy) : catalog.function(call.function);
+}
+
+// Where it was called from; null where the source did not say.
+inline const trace::CallSiteInfo* site_of(const trace::Catalog& catalog, const Call& call) {
+  return call.copy != 0 ? &catalog.copy(call.copy).place
+                        : catalog.call_site(call.thread.pid, call.call_site);
+}
 
 // A view, or a filter ahead of one. Every call that begins also ends, before its parent does and
 // before `finish`. A sink looks names up in the Catalog that it was made with.

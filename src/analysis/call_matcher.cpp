@@ -66,30 +66,91 @@ class CallMatcher final : public trace::EventSink {
     now_ns_ = entry.time_ns;
     FrameStack& stack = stacks_.for_entry(entry.thread, entry.frame);
     close_dead(stack, entry.frame.slot);
-    if (continues_top(stack, entry)) return;
-    if (!stack.frames.empty() && stack.frames.back().slot == entry.frame.slot) {
-      const Frame& top = stack.frames.back();
-      const trace::FunctionInfo& running = catalog_.function(top.call.function);
-      const trace::FunctionInfo& entered = catalog_.function(entry.function);
-      const bool same_caller = top.call.call_site == entry.frame.return_address;
-      if (same_caller && running.id == entered.id && running.loops_to_entry) return;
-      if (!same_caller || !can_tail_call(running, entered)) {
-        close_slot(stack, CallEnd::unwound);
-      } else if (top.tail_calls == kMaxTailCalls) {
-        close_slot(stack, CallEnd::tail_call);
-      }
-    }
+    if (!(entry.frame.copy != 0 ? make_way_for_copy(stack, entry) : make_way(stack, entry))) return;
     Call& call = open(stack, entry.thread, entry.function, entry.frame);
     call.values.at_entry.assign(entry.captured.begin(), entry.captured.end());
     calls_.on_begin(call);
   }
 
+  // These end what cannot be open around `entry`. False where it begins no new call.
+  bool make_way(FrameStack& stack, const trace::Entry& entry) {
+    if (continues_top(stack, entry)) return false;
+    const std::size_t hosts = below_copies(stack, entry.frame.slot);
+    const Frame* top = hosts == 0 ? nullptr : &stack.frames[hosts - 1];
+    CallEnd end = CallEnd::unwound;
+    if (top != nullptr && top->slot == entry.frame.slot &&
+        top->call.call_site == entry.frame.return_address) {
+      const trace::FunctionInfo& running = catalog_.function(top->call.function);
+      const trace::FunctionInfo& entered = catalog_.function(entry.function);
+      if (running.id == entered.id && running.loops_to_entry) return false;
+      if (can_tail_call(running, entered)) {
+        end = CallEnd::tail_call;
+        close_above(stack, hosts, end);
+        if (top->tail_calls < kMaxTailCalls) return true;
+      }
+    }
+    close_slot(stack, entry.frame.slot, end);
+    return true;
+  }
+
+  bool make_way_for_copy(FrameStack& stack, const trace::Entry& entry) {
+    const trace::FrameKey& key = entry.frame;
+    if (!stack.frames.empty() && stack.frames.back().call.call_site != key.return_address) {
+      close_slot(stack, key.slot, CallEnd::unwound);
+    }
+    if (const auto running = find_copy(stack, key)) {
+      if (catalog_.copy(key.copy).loops_to_entry && !stack.frames[*running].abandoned) return false;
+      close_above(stack, *running, CallEnd::lost);
+    }
+    // A neighbour's exit can lie a few instructions past this entry.
+    std::size_t kept = below_copies(stack, key.slot);
+    while (kept < stack.frames.size() && encloses(stack.frames[kept].call.copy, key.copy)) ++kept;
+    close_above(stack, kept, CallEnd::returned);
+    return true;
+  }
+
+  bool encloses(trace::CopyId outer, trace::CopyId inner) const {
+    while (inner > outer) inner = catalog_.copy(inner).parent;
+    return inner == outer;
+  }
+
+  // How many frames there are without the inlined copies that run in the top one, at `slot`.
+  static std::size_t below_copies(const FrameStack& stack, std::uint64_t slot) {
+    std::size_t count = stack.frames.size();
+    while (count > 0 && stack.frames[count - 1].slot == slot &&
+           stack.frames[count - 1].call.copy != 0)
+      --count;
+    return count;
+  }
+
+  static std::optional<std::size_t> find_copy(const FrameStack& stack, const trace::FrameKey& key) {
+    for (std::size_t at = below_copies(stack, key.slot); at < stack.frames.size(); ++at) {
+      if (stack.frames[at].call.copy == key.copy) return at;
+    }
+    return std::nullopt;
+  }
+
+  void leave_copy(FrameStack& stack, const trace::Exit& exit) {
+    const auto running = find_copy(stack, exit.frame);
+    if (!running) return;
+    const bool stale = stack.frames[*running].call.call_site != exit.frame.return_address;
+    close_above(stack, *running,
+                stale || exit.unwound ? CallEnd::unwound
+                : exit.tail_call      ? CallEnd::tail_call
+                                      : CallEnd::returned);
+  }
+
   // The second half of a function that the compiler split is no call of its own.
   bool continues_top(FrameStack& stack, const trace::Entry& entry) {
     const trace::FunctionInfo& entered = catalog_.function(entry.function);
-    if (entered.continues == 0 || stack.frames.empty()) return false;
+    if (stack.frames.empty()) return false;
     Frame& top = stack.frames.back();
+    if (entered.continues == 0 && top.call.copy == 0) return false;
     const trace::FunctionInfo& running = catalog_.function(top.call.function);
+    if (top.call.copy != 0) {
+      return entered.symbol.find(".part.") != std::string::npos && entered.name == running.name &&
+             !std::exchange(top.continued, true);
+    }
     if (running.address != entered.continues || running.module != entered.module) return false;
     if (top.slot == entry.frame.slot && top.call.call_site != entry.frame.return_address)
       return false;
@@ -108,6 +169,7 @@ class CallMatcher final : public trace::EventSink {
     call.depth = stack.frames.size() - 1;
     call.start_ns = now_ns_;
     call.call_site = key.return_address;
+    call.copy = key.copy;
     frame.enclosing_functions = std::uint64_t{1} << (function % 64);
     if (call.depth > 0) {
       const Frame& parent = stack.frames[call.depth - 1];
@@ -129,7 +191,9 @@ class CallMatcher final : public trace::EventSink {
     FrameStack* stack = stacks_.for_exit(exit.thread, exit.frame);
     if (stack == nullptr) return;  // it began before the probes were live, or is not traced
     close_dead(*stack, exit.frame.slot);
-    while (!stack->frames.empty() && stack->frames.back().slot == exit.frame.slot) {
+    if (exit.frame.copy != 0) leave_copy(*stack, exit);
+    while (exit.frame.copy == 0 && !stack->frames.empty() &&
+           stack->frames.back().slot == exit.frame.slot) {
       Call& call = stack->frames.back().call;
       if (call.call_site != exit.frame.return_address) {
         close(*stack, CallEnd::unwound);
@@ -201,7 +265,8 @@ class CallMatcher final : public trace::EventSink {
     FrameStack& copy = stacks_.for_entry(child, {0, frames.front().slot, 0});
     while (!copy.frames.empty()) close(copy, CallEnd::lost);
     for (const Frame& frame : frames) {
-      Call& call = open(copy, child, frame.call.function, {0, frame.slot, frame.call.call_site});
+      Call& call = open(copy, child, frame.call.function,
+                        {0, frame.slot, frame.call.call_site, frame.call.copy});
       call.inherited = true;
       call.values.at_entry = frame.call.values.at_entry;
       copy.frames.back().abandoned = frame.abandoned;
@@ -223,10 +288,12 @@ class CallMatcher final : public trace::EventSink {
     }
   }
 
-  void close_slot(FrameStack& stack, CallEnd end) {
-    for (std::uint32_t left = stack.frames.back().tail_calls + 1; left > 0; --left) {
-      close(stack, end);
-    }
+  void close_slot(FrameStack& stack, std::uint64_t slot, CallEnd end) {
+    while (!stack.frames.empty() && stack.frames.back().slot == slot) close(stack, end);
+  }
+
+  void close_above(FrameStack& stack, std::size_t kept, CallEnd end) {
+    while (stack.frames.size() > kept) close(stack, end);
   }
 
   void close_all(FrameStack& stack, CallEnd end) {
@@ -247,7 +314,7 @@ class CallMatcher final : public trace::EventSink {
     call.end_ns = std::max(now_ns_, call.start_ns + call.children_ns);
     call.error = call.end == CallEnd::unwound ||
                  (call.end == CallEnd::returned &&
-                  trace::result_is_error(catalog_.function(call.function), call.values));
+                  trace::result_is_error(values_of(catalog_, call), call.values));
     if (call.depth > 0) {
       stack.frames[call.depth - 1].call.children_ns +=
           call.timed() ? call.duration_ns() : call.children_ns;

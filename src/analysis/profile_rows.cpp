@@ -19,7 +19,7 @@ ProfileRow* ProfileRows::group_of(const Call& call, FunctionRows& function) {
   if (grouping_ == Grouping::result) {
     number = static_cast<std::uint64_t>(call.end);
     if (call.end == CallEnd::returned) {
-      result = trace::decode_result(catalog_.function(call.function), call.values);
+      result = trace::decode_result(values_of(catalog_, call), call.values);
     }
   }
   std::tuple key(call.function, number, result.text);

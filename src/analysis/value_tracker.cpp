@@ -62,7 +62,7 @@ class ValueTracker : public CallStage {
   };
 
   std::optional<std::string> read(const TrackSpec& spec, const Call& call) const {
-    const trace::FunctionInfo& function = catalog_.function(call.function);
+    const trace::FunctionInfo& function = values_of(catalog_, call);
     const ValueLayout* argument = nullptr;
     if (!spec.argument.empty()) {
       const auto& arguments = function.values.arguments;

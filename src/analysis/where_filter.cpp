@@ -103,8 +103,7 @@ class WhereFilter : public CallStage {
   };
 
   Verdict judge(const Call& call, Progress progress) {
-    const Verdict verdict =
-        condition_.judge(catalog_.function(call.function), call.values, progress);
+    const Verdict verdict = condition_.judge(values_of(catalog_, call), call.values, progress);
     undecided_ += verdict == Verdict::unknown ? 1 : 0;
     return verdict;
   }
@@ -142,12 +141,13 @@ class WhereFilter : public CallStage {
   }
 
   bool is_argument(const std::string& name) const {
-    for (const trace::FunctionInfo& function : catalog_.functions()) {
-      for (const ValueLayout& argument : function.values.arguments) {
-        if (argument.name == name) return true;
-      }
+    const auto takes_it = [&](const trace::FunctionInfo& function) {
+      return std::ranges::count(function.values.arguments, name, &ValueLayout::name) != 0;
+    };
+    for (trace::CopyId copy = 1; copy <= catalog_.copy_count(); ++copy) {
+      if (takes_it(catalog_.function_in(copy))) return true;
     }
-    return false;
+    return std::ranges::any_of(catalog_.functions(), takes_it);
   }
 
   void note(std::string text) { next().on_event(trace::Note{std::move(text)}); }

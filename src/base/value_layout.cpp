@@ -47,7 +47,7 @@ bool is_valid_layout(const ValueLayout& layout) {
   }
   return layout.pieces.size() <= kMostValuePieces &&
          std::all_of(layout.pieces.begin(), layout.pieces.end(), [](const ValuePiece& piece) {
-           return piece.path.size() <= kLongestPiecePath && piece.base <= ValueRegister::r11 &&
+           return piece.path.size() <= kLongestPiecePath && piece.base <= ValueRegister::r15 &&
                   (!piece.path.empty() || piece.size <= sizeof(std::uint64_t));
          });
 }

@@ -11,7 +11,24 @@
 namespace utrace {
 
 // By DWARF's numbers for x86-64.
-enum class ValueRegister : std::uint8_t { ax, dx, cx, bx, si, di, bp, sp, r8, r9, r10, r11 };
+enum class ValueRegister : std::uint8_t {
+  ax,
+  dx,
+  cx,
+  bx,
+  si,
+  di,
+  bp,
+  sp,
+  r8,
+  r9,
+  r10,
+  r11,
+  r12,
+  r13,
+  r14,
+  r15
+};
 
 using TypeIndex = std::uint32_t;
 

@@ -26,7 +26,55 @@ std::vector<trace::ListedSite> listed_sites(const symbolizer::Binary& binary,
   return sites;
 }
 
-void list_file(const FileMatches& found, PlanOptions options, trace::Listing& listing) {
+trace::ListedCopy listed_copy(const symbolizer::Binary& binary, const CopyPlan& plan) {
+  trace::ListedCopy copy{plan.place, plan.tracing, std::string(plan.reason), plan.has_call};
+  for (const auto& [site, kind, condition] : plan.probes) {
+    using enum CopyStep::Kind;
+    copy.sites.push_back({raw(*binary.file_offset(site.address)),
+                          kind == enter       ? "entry"
+                          : kind == unwind    ? "unwind"
+                          : kind == tail_call ? "tail_call"
+                                              : "exit",
+                          site.probing != Probing::emulated});
+  }
+  return copy;
+}
+
+// `listed` starts with the file's matches, in their order.
+void list_copies(const FileMatches& found, const InlineRules& rules,
+                 std::vector<trace::ListedFunction>& listed) {
+  const InlinePlan planned = plan_copies(*found.binary, found.inlined, rules);
+  for (std::size_t index = 0; index < found.inlined.size(); ++index) {
+    const symbolizer::InlinedFunction& inlined = found.inlined[index];
+    const CopyTally& tally = planned.tallies[index];
+    if (tally.copies.empty()) continue;
+    const symbolizer::Function& function = inlined.function;
+    if (inlined.bodies.empty()) {
+      listed.push_back({.name = function.name,
+                        .signature = symbolizer::signature(function),
+                        .symbol = function.symbol,
+                        .module = found.binary->name(),
+                        .file = inlined.declared.file,
+                        .line = inlined.declared.line,
+                        .reason = tally.traced ? "" : planned.why_skipped(index)});
+    }
+    const auto body =
+        std::ranges::lower_bound(found.matches, function.code.start, {},
+                                 [](auto& match) { return match.function.code.start; });
+    auto& row = inlined.bodies.empty() ? listed.back() : listed[body - found.matches.begin()];
+    for (const std::size_t copy : tally.copies) {
+      row.copies.push_back(listed_copy(*found.binary, planned.copies[copy]));
+    }
+  }
+  for (trace::ListedFunction& function : listed) {
+    function.undercounted |=
+        function.reason.empty() && planned.inexact_names.contains(function.name);
+  }
+}
+
+void list_file(const FileMatches& found, PlanOptions options, bool every_copy,
+               trace::Listing& listing) {
+  std::vector<trace::ListedFunction> listed;
   const symbolizer::Binary& binary = *found.binary;
   const auto go = binary.go_runtime();
   if (go || (options.exit_probes == ExitProbes::automatic && uretprobe_hazard(binary))) {
@@ -40,12 +88,13 @@ void list_file(const FileMatches& found, PlanOptions options, trace::Listing& li
     const auto plan = request_for(function, go).and_then([&](const PlanRequest& request) {
       return planner.plan(request);
     });
-    listing.functions.push_back(
-        {function.name, symbolizer::signature(function), function.symbol, function.aliases,
-         binary.name(), std::move(declared.file), declared.line,
-         plan ? "" : std::string(describe(plan.error())), match.undercounted,
-         plan ? listed_sites(binary, *plan) : std::vector<trace::ListedSite>()});
+    listed.push_back({function.name, symbolizer::signature(function), function.symbol,
+                      function.aliases, binary.name(), std::move(declared.file), declared.line,
+                      plan ? "" : std::string(describe(plan.error())), match.undercounted,
+                      plan ? listed_sites(binary, *plan) : std::vector<trace::ListedSite>()});
   }
+  list_copies(found, {options, every_copy}, listed);
+  std::ranges::move(listed, std::back_inserter(listing.functions));
   for (const trace::Skipped& skipped : found.skipped) {
     listing.functions.push_back({.name = skipped.name,
                                  .signature = skipped.name,
@@ -78,7 +127,9 @@ Result<trace::Listing> list_functions(const CaptureOptions& options, const std::
   }
 
   SearchResult result = UTRACE_TRY(search.run(files));
-  for (const FileMatches& found : result.files) list_file(found, {options.exit_probes}, listing);
+  for (const FileMatches& found : result.files) {
+    list_file(found, {options.exit_probes}, options.search.inlined == "all", listing);
+  }
   if (listing.functions.empty()) return Failure(search.explain_no_match(files));
   std::ranges::stable_sort(listing.functions, {}, [](const trace::ListedFunction& listed) {
     return std::tie(listed.module, listed.name);

@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "base/result.h"
-#include "symbolizer/binary.h"
 #include "symbolizer/future.h"
+#include "symbolizer/inlines.h"
 #include "trace/definitions.h"
 
 namespace utrace::capture {
@@ -25,6 +25,7 @@ struct SearchOptions {
   symbolizer::FutureDetail futures = symbolizer::FutureDetail::names;
   // Called now and then during a long search; false cancels it.
   symbolizer::Progress progress;
+  std::string inlined = "auto";  // --inlined
 };
 
 // A file that a target maps, or the one given to `list`.
@@ -49,6 +50,7 @@ struct FileMatches {
   std::shared_ptr<const symbolizer::Binary> binary;
   std::vector<Match> matches;
   std::vector<trace::Skipped> skipped;  // matched, with no code to probe
+  std::vector<symbolizer::InlinedFunction> inlined;
 };
 
 struct SearchResult {

@@ -73,6 +73,8 @@ void LiveOptions::add_to(Options& options) {
                 "Only functions from these source files");
   options.texts("--module", "GLOB", capture.search.modules,
                 "Search these mapped files (default: the executable)");
+  options.choice("--inlined", capture.search.inlined, {"auto", "all", "off"},
+                 "Which inlined copies a wildcard probes; auto: those with a call or a loop");
   options.texts("--debug-file", "PATH", capture.search.debug_files,
                 "A file or folder with more debug data");
   options.texts("--ret-type", "NAME=TYPE", capture.values.result_types,

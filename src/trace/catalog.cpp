@@ -1,5 +1,7 @@
 #include "trace/catalog.h"
 
+#include <utility>
+
 #include "base/overloaded.h"
 
 namespace utrace::trace {
@@ -26,7 +28,9 @@ void Catalog::apply(const Event& event) {
                  },
                  [&](const CallSiteInfo& site) {
                    call_sites_[{site.pid, site.address}] = site;
+                   add_implied(site);
                  },
+                 [&](const InlinedCopy& copy) { add_copy(copy); },
                  [&](const ThreadName& named) { thread_names_[named.thread.tid] = named.name; },
                  [&](const Skipped& skipped) { skipped_.push_back(skipped); },
                  [&](const Coverage& coverage) {
@@ -38,6 +42,24 @@ void Catalog::apply(const Event& event) {
                  [](const auto&) {},
              },
              event);
+}
+
+// Only what decoding values needs is copied, as a name can be long and have many copies.
+void Catalog::add_copy(const InlinedCopy& copy) {
+  copies_.push_back({copy, {.id = copy.function, .kind = functions_[copy.function].kind}});
+  copies_.back().function.values = std::exchange(copies_.back().copy.values, {});
+  add_implied(copy.place);
+}
+
+void Catalog::add_implied(const CallSiteInfo& site) {
+  for (const InlinedCaller& caller : site.inlined_callers) {
+    const FunctionId id = kFirstImplied + implied_.size();
+    if (!implied_ids_.try_emplace(caller.name, id).second) continue;
+    implied_.push_back({.id = id,
+                        .name = caller.name,
+                        .kind = caller.poll ? FunctionKind::poll : FunctionKind::plain,
+                        .inlined = true});
+  }
 }
 
 const CallSiteInfo* Catalog::call_site(std::uint32_t pid, std::uint64_t address) const {

@@ -18,7 +18,19 @@ class Catalog {
   const Header& header() const { return header_; }
   const std::vector<ModuleInfo>& modules() const { return modules_; }
   const std::vector<FunctionInfo>& functions() const { return functions_; }
-  const FunctionInfo& function(FunctionId id) const { return functions_[id]; }
+  const FunctionInfo& function(FunctionId id) const {
+    return is_implied(id) ? implied_[id - kFirstImplied] : functions_[id];
+  }
+  std::size_t copy_count() const { return copies_.size(); }
+  const InlinedCopy& copy(CopyId id) const { return copies_[id - 1].copy; }
+  // For decoding the values of the copy's calls; it has no name.
+  const FunctionInfo& function_in(CopyId id) const { return copies_[id - 1].function; }
+  // A function that is known only from a call site gets an id apart from those with probes.
+  FunctionId implied_function(const InlinedCaller& caller) const {
+    return implied_ids_.find(caller.name)->second;
+  }
+  static constexpr FunctionId kFirstImplied = 1U << 31;
+  static bool is_implied(FunctionId id) { return id >= kFirstImplied; }
   const std::vector<Skipped>& skipped() const { return skipped_; }
   const Tick& last_tick() const { return last_tick_; }
 
@@ -34,7 +46,7 @@ class Catalog {
   }
 
   // Whether the budget ever paused it, so that its counts are lower bounds.
-  bool sampled(FunctionId id) const { return sampled_[id]; }
+  bool sampled(FunctionId id) const { return !is_implied(id) && sampled_[id]; }
   // Null where the source did not describe it.
   const CallSiteInfo* call_site(std::uint32_t pid, std::uint64_t address) const;
   // Empty where unknown, and once the thread is forgotten.
@@ -43,10 +55,21 @@ class Catalog {
   void forget_thread(std::uint32_t tid) { thread_names_.erase(tid); }
 
  private:
+  struct Copy {
+    InlinedCopy copy;
+    FunctionInfo function;
+  };
+
+  void add_copy(const InlinedCopy& copy);
+  void add_implied(const CallSiteInfo& site);
+
   Header header_;
   std::vector<ModuleInfo> modules_;
   std::vector<FunctionInfo> functions_;
   std::vector<bool> sampled_;
+  std::vector<Copy> copies_;
+  std::vector<FunctionInfo> implied_;
+  std::unordered_map<std::string, FunctionId> implied_ids_;
   std::vector<Skipped> skipped_;
   std::map<std::pair<std::uint32_t, std::uint64_t>, CallSiteInfo> call_sites_;
   std::unordered_map<std::uint32_t, std::string> thread_names_;

@@ -16,6 +16,7 @@ namespace utrace::trace {
 
 using FunctionId = std::uint32_t;  // dense, from 0, in order of definition
 using ModuleId = std::uint32_t;    // likewise
+using CopyId = std::uint32_t;      // likewise, from 1
 inline constexpr FunctionId kNoFunction = ~FunctionId{0};
 
 // Ids as utrace's own PID namespace sees them.
@@ -101,6 +102,8 @@ struct FunctionInfo {
   std::uint64_t continues = 0;  // of a `.part` clone: the address of the function's first half
   std::optional<FutureLayout> future;  // of what it polls or drops
   bool inlined_future = false;         // it has no probes: its spans come from another's layout
+  bool inlined = false;                // inlined copies of it are traced
+  bool approximate = false;            // a run of some such copy may not be one call
 
   bool in_kernel() const {
     return kind == FunctionKind::system_call || kind == FunctionKind::kernel;
@@ -110,7 +113,20 @@ struct FunctionInfo {
   void fields(Visit&& visit) {
     visit(id, name, symbol, aliases, module, address, file, line, kind, undercounted,
           loops_to_entry, tail_callees, inner_cost_ns, total_cost_ns, values, exit_follows_any_jump,
-          continues, future, inlined_future);
+          continues, future, inlined_future, inlined, approximate);
+  }
+};
+
+// A function whose inlined copy makes a call, at this line.
+struct InlinedCaller {
+  std::string name;
+  std::string file;
+  std::uint32_t line = 0;
+  bool poll = false;
+
+  template <class Visit>
+  void fields(Visit&& visit) {
+    visit(name, file, line, poll);
   }
 };
 
@@ -122,10 +138,26 @@ struct CallSiteInfo {
   std::uint64_t offset = 0;
   std::string file;
   std::uint32_t line = 0;
+  std::vector<InlinedCaller> inlined_callers;  // between `function` and the call, outermost first
 
   template <class Visit>
   void fields(Visit&& visit) {
-    visit(pid, address, function, offset, file, line);
+    visit(pid, address, function, offset, file, line, inlined_callers);
+  }
+};
+
+// A place where a function was inlined, and is probed. Its calls share their host's frame.
+struct InlinedCopy {
+  CopyId id = 0;
+  CopyId parent = 0;  // the nearest such copy around it
+  FunctionId function = 0;
+  CallSiteInfo place;  // in its host; with no process or address
+  bool loops_to_entry = false;
+  ValueLayouts values;
+
+  template <class Visit>
+  void fields(Visit&& visit) {
+    visit(id, parent, function, place, loops_to_entry, values);
   }
 };
 

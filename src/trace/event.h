@@ -19,6 +19,7 @@ struct FrameKey {
   // a constant less the distance from the top. Either way a deeper frame has a lower slot.
   std::uint64_t slot = 0;
   std::uint64_t return_address = 0;
+  CopyId copy = 0;  // of a call that runs inlined in that frame
 
   bool operator==(const FrameKey&) const = default;
 };
@@ -31,7 +32,8 @@ struct Entry {
   Bytes captured;  // what the function's layouts name; valid during on_event only
 };
 
-// Ends every call that is open in `frame`: a function, and those that tail-called it.
+// Ends every call that is open in `frame`: a function, and those that tail-called it. For an
+// inlined copy, it ends that copy if it is running, and those within it.
 struct Exit {
   std::uint64_t time_ns = 0;
   ThreadId thread;
@@ -39,6 +41,7 @@ struct Exit {
   bool tail_call = false;  // a jump to code that is not followed, so there is no result
   std::uint64_t result_register = 0;
   Bytes captured;
+  bool unwound = false;  // an exception came out of an inlined copy
 };
 
 // The stack pointer moved other than by a call or a return.
@@ -133,6 +136,6 @@ struct Tick {
 // A recording names a kind of event by its position here: add new kinds at the end.
 using Event = std::variant<Entry, Exit, Header, ModuleInfo, FunctionInfo, CallSiteInfo, ThreadName,
                            Skipped, Note, StackMove, Gap, Coverage, Lifecycle, Tick, ThreadState,
-                           CounterReading, KernelCoverage, TrackedValue>;
+                           CounterReading, KernelCoverage, TrackedValue, InlinedCopy>;
 
 }  // namespace utrace::trace

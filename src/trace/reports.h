@@ -16,6 +16,21 @@ struct ListedSite {
   bool stepped = false;
 };
 
+enum class CopyTracing : std::uint8_t {
+  exact,        // each run of its code is one call
+  approximate,  // each run is shown as a call, and may not be one
+  calls,        // each call that it makes is shown as a run
+  skipped,
+};
+
+struct ListedCopy {
+  CallSiteInfo place;
+  CopyTracing tracing = CopyTracing::skipped;
+  std::string reason;  // why it is not exact
+  bool has_call = false;
+  std::vector<ListedSite> sites;
+};
+
 struct ListedFunction {
   std::string name;
   std::string signature;  // tells overloads apart
@@ -26,7 +41,8 @@ struct ListedFunction {
   std::uint32_t line = 0;
   std::string reason;  // why it cannot be probed; empty if it can
   bool undercounted = false;
-  std::vector<ListedSite> sites;  // the entry first
+  std::vector<ListedSite> sites;   // the entry first
+  std::vector<ListedCopy> copies;  // where it was inlined
 };
 
 struct Listing {

@@ -29,11 +29,22 @@ void write_arguments(JsonWriter& json, const std::vector<trace::NamedValue>& arg
   json.end_object();
 }
 
+void write_inlined_callers(JsonWriter& json, const std::vector<trace::InlinedCaller>& callers) {
+  if (callers.empty()) return;
+  json.key("inlined_callers").begin_array();
+  for (const trace::InlinedCaller& caller : callers) {
+    json.begin_object().key("name").string(caller.name);
+    json.key("file").string(caller.file).key("line").number(caller.line).end_object();
+  }
+  json.end_array();
+}
+
 void write_call_site(JsonWriter& json, const trace::Catalog& catalog, const analysis::Call& call) {
   json.key("call_site").hex(call.call_site);
-  const trace::CallSiteInfo* site = catalog.call_site(call.thread.pid, call.call_site);
+  const trace::CallSiteInfo* site = site_of(catalog, call);
   if (site == nullptr) return;
   json.key("call_site_function").string(site->function);
+  write_inlined_callers(json, site->inlined_callers);
   if (site->file.empty()) return;
   json.key("call_site_file").string(site->file).key("call_site_line").number(site->line);
 }
@@ -51,8 +62,8 @@ void CallJson::write_entry(JsonWriter& json, const analysis::Call& call) {
   json.key("function_id").number(call.function).key("name").raw(names_.json(call.function));
   json.key("depth").number(call.depth).key("start_ns").number(call.start_ns);
   write_call_site(json, catalog, call);
-  write_arguments(json, trace::decode_arguments(function, call.values));
-  json.key("inlined").boolean(call.span && call.span->inlined);
+  write_arguments(json, trace::decode_arguments(values_of(catalog, call), call.values));
+  json.key("inlined").boolean(call.copy != 0 || (call.span && call.span->inlined));
   if (function.kind == trace::FunctionKind::poll && !call.span) json.key("poll").boolean(true);
   if (function.in_kernel()) json.key("kind").string(kernel_kind_name(function));
   if (call.inherited) json.key("inherited").boolean(true);
@@ -65,7 +76,7 @@ void CallJson::write_exit(JsonWriter& json, const analysis::Call& call) const {
   if (call.timed()) json.key("duration_ns").number(call.duration_ns());
   json.key("end").string(end_name(call.end));
   if (call.span) write_span_fields(json, context_.catalog, *call.span);
-  if (call.end == analysis::CallEnd::returned &&
+  if (call.end == analysis::CallEnd::returned && call.copy == 0 &&
       call.values.of != trace::CapturedValues::Of::nothing) {
     const trace::FunctionInfo& function = context_.catalog.function(call.function);
     write_result_fields(json, trace::decode_result(function, call.values));

@@ -73,7 +73,7 @@ std::string_view CallText::leaf(const analysis::Call& call) {
 }
 
 std::string_view CallText::waiting(const analysis::Call& call) {
-  add_margin(call, call.start_ns, true);
+  add_margin(call, call.start_ns, call.end != analysis::CallEnd::implied);
   add_signature(call);
   if (call.end == analysis::CallEnd::lost) comment("exit lost, so it may have ended");
   if (call.span) comment(waiting_remark(catalog_, call));
@@ -126,7 +126,7 @@ void CallText::add_signature(const analysis::Call& call) {
   line_ += '(';
   std::string_view separator;
   for (const auto& [name, value] :
-       trace::decode_arguments(catalog_.function(call.function), call.values)) {
+       trace::decode_arguments(values_of(catalog_, call), call.values)) {
     line_ += std::exchange(separator, ", ");
     line_ += printable(name);
     line_ += '=';
@@ -136,7 +136,7 @@ void CallText::add_signature(const analysis::Call& call) {
 }
 
 void CallText::add_result(const analysis::Call& call) {
-  if (call.end != analysis::CallEnd::returned) return;
+  if (call.end != analysis::CallEnd::returned || call.copy != 0) return;
   if (call.values.of == trace::CapturedValues::Of::nothing) return;
   const trace::FunctionInfo& function = catalog_.function(call.function);
   const ValueLayouts::Returns returns = function.values.returns;
@@ -157,6 +157,8 @@ void CallText::add_painted(std::string_view color, std::string_view text) {
 
 void CallText::comment_on_entry(const analysis::Call& call) {
   const trace::FunctionInfo& function = catalog_.function(call.function);
+  const bool implied = call.end == analysis::CallEnd::implied;
+  if (implied || call.copy != 0) comment(implied ? "inlined, not timed" : "inlined");
   if (function.kind == trace::FunctionKind::poll && !call.span) comment("poll");
   if (function.in_kernel()) comment(kernel_kind_name(function));
   if (call.inherited) comment("since the fork");
@@ -164,7 +166,8 @@ void CallText::comment_on_entry(const analysis::Call& call) {
   if (style_.source_lines && !function.file.empty()) {
     comment(source_position(function.file, function.line));
   }
-  if (columns_.call_site && !call.span) comment("from " + call_site_text(catalog_, call));
+  if (columns_.call_site && !call.span && !implied)
+    comment("from " + call_site_text(catalog_, call));
 }
 
 void CallText::comment_on_exit(const analysis::Call& call) {
@@ -173,6 +176,7 @@ void CallText::comment_on_exit(const analysis::Call& call) {
     for (const std::string& remark : span_remarks(catalog_, call)) comment(remark);
   }
   switch (call.end) {
+    case analysis::CallEnd::implied:
     case analysis::CallEnd::returned: break;
     case analysis::CallEnd::tail_call: return comment("tail call");
     case analysis::CallEnd::unwound: return comment("unwound");

@@ -1,5 +1,6 @@
 #include "views/graph_view.h"
 
+#include "analysis/inline_chains.h"
 #include "analysis/merged_tree.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -20,7 +21,7 @@ class GraphView : public analysis::MergedTree {
     for (const trace::FunctionInfo& function : context_.catalog.functions()) {
       wanted.push_back(!options_.callers_of || options_.callers_of(function));
     }
-    return write(inverted([&](trace::FunctionId id) -> bool { return wanted[id]; }));
+    return write(inverted([&](trace::FunctionId id) { return id < wanted.size() && wanted[id]; }));
   }
 
  private:
@@ -38,15 +39,18 @@ class GraphView : public analysis::MergedTree {
     context_.output.write("#     TOTAL        SELF     COUNT    ERRORS  FUNCTION\n");
     for (const NodeId id : tree.depth_first()) {
       const Node& node = tree.nodes()[id];
+      // Among callers, every row has the numbers of the function at the top.
+      const bool implied = trace::Catalog::is_implied(node.function) && !options_.callers;
       const auto time = [&](std::uint64_t ns) {
-        return ns == 0 && node.counts.timed() == 0 ? "-" : format_duration(ns);
+        return implied || (ns == 0 && node.counts.timed() == 0) ? "-" : format_duration(ns);
       };
-      context_.output.print("{:>11} {:>11} {:9} {:9}  {:{}}{}{}{}{}\n", time(node.total_ns),
-                            time(node.self_ns), node.counts.calls, node.counts.errors, "",
-                            indentation(node.depth),
-                            options_.callers && node.depth > 0 ? "<- " : "",
-                            marked_name(context_.catalog, node.function),
-                            outcome_suffix(node.counts), source_suffix(context_, node.function));
+      const auto count = [&](std::uint64_t calls) { return implied ? "-" : std::to_string(calls); };
+      context_.output.print(
+          "{:>11} {:>11} {:>9} {:>9}  {:{}}{}{}{}{}\n", time(node.total_ns), time(node.self_ns),
+          count(node.counts.calls), count(node.counts.errors), "", indentation(node.depth),
+          options_.callers && node.depth > 0 ? "<- " : "",
+          marked_name(context_.catalog, node.function), implied ? "" : outcome_suffix(node.counts),
+          source_suffix(context_, node.function));
     }
   }
 
@@ -71,7 +75,9 @@ class GraphView : public analysis::MergedTree {
 }  // namespace
 
 std::unique_ptr<analysis::CallSink> make_graph_view(const Context& context, GraphOptions options) {
-  return std::make_unique<GraphView>(context, std::move(options));
+  auto view = std::make_unique<GraphView>(context, std::move(options));
+  if (context.style.json) return view;
+  return analysis::with_inline_chains(context.catalog, std::move(view));
 }
 
 }  // namespace utrace::views

@@ -9,8 +9,11 @@ namespace {
 template <class Escape>
 const std::string& escaped_name(std::deque<std::string>& cache, const trace::Catalog& catalog,
                                 trace::FunctionId id, Escape escape) {
-  if (id >= cache.size()) cache.resize(id + 1);
-  std::string& name = cache[id];
+  using trace::Catalog;
+  const std::size_t place =
+      Catalog::is_implied(id) ? 2 * (id - Catalog::kFirstImplied) + 1 : 2 * id;
+  if (place >= cache.size()) cache.resize(place + 1);
+  std::string& name = cache[place];
   if (name.empty()) name = escape(catalog.function(id).name);
   return name;
 }
@@ -29,7 +32,10 @@ std::string function_marks(const trace::Catalog& catalog, trace::FunctionId id) 
   const trace::FunctionInfo& function = catalog.function(id);
   std::string marks;
   if (catalog.sampled(id)) marks += " [sampled]";
+  if (function.inlined)
+    marks += trace::Catalog::is_implied(id) ? " [inlined, not timed]" : " [inlined]";
   if (function.undercounted) marks += " [undercounted]";
+  if (function.approximate) marks += " [approximate]";
   if (catalog.has_polls(id)) marks += " [poll]";
   if (catalog.has_spans(id)) marks += " [async]";
   if (function.in_kernel()) marks += fmt::format(" [{}]", kernel_kind_name(function));
@@ -48,6 +54,8 @@ void write_function_fields(JsonWriter& json, const trace::Catalog& catalog, trac
   if (catalog.has_polls(id)) json.key("poll").boolean(true);
   if (catalog.has_spans(id)) json.key("async").boolean(true);
   if (function.in_kernel()) json.key("kind").string(kernel_kind_name(function));
+  if (function.inlined) json.key("inlined").boolean(true);
+  if (function.approximate) json.key("approximate").boolean(true);
   if (!function.file.empty())
     json.key("file").string(function.file).key("line").number(function.line);
 }
@@ -64,7 +72,7 @@ std::string source_suffix(const Context& context, trace::FunctionId id) {
 }
 
 std::string call_site_text(const trace::Catalog& catalog, const analysis::Call& call) {
-  const trace::CallSiteInfo* site = catalog.call_site(call.thread.pid, call.call_site);
+  const trace::CallSiteInfo* site = site_of(catalog, call);
   if (site == nullptr) return fmt::format("{:#x}", call.call_site);
   std::string text = fmt::format("{}+{:#x}", printable(site->function), site->offset);
   if (!site->file.empty()) text += fmt::format(" ({})", source_position(site->file, site->line));
@@ -85,6 +93,7 @@ std::string_view end_name(analysis::CallEnd end) {
     case analysis::CallEnd::open: return "open";
     case analysis::CallEnd::cancelled: return "cancelled";
     case analysis::CallEnd::gone: return "gone";
+    case analysis::CallEnd::implied:
     case analysis::CallEnd::lost: break;
   }
   return "lost";

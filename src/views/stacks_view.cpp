@@ -4,6 +4,7 @@
 #include <map>
 #include <tuple>
 
+#include "analysis/inline_chains.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "views/call_json.h"
@@ -24,8 +25,8 @@ class StacksView : public analysis::CallSink {
   // Only at its end is a call known to have spanned the moment.
   void on_end(const analysis::Call& call) override {
     const std::optional<std::uint64_t>& at_ns = options_.at_ns;
-    if (at_ns ? call.start_ns > *at_ns || call.end_ns <= *at_ns
-              : call.end != analysis::CallEnd::open) {
+    const analysis::CallEnd end = call.end == analysis::CallEnd::implied ? call.within : call.end;
+    if (at_ns ? call.start_ns > *at_ns || call.end_ns <= *at_ns : end != analysis::CallEnd::open) {
       return;
     }
     Stack& stack = stacks_[{
@@ -155,7 +156,9 @@ class StacksView : public analysis::CallSink {
 
 std::unique_ptr<analysis::CallSink> make_stacks_view(const Context& context,
                                                      StacksOptions options) {
-  return std::make_unique<StacksView>(context, options);
+  auto view = std::make_unique<StacksView>(context, options);
+  if (context.style.json) return view;
+  return analysis::with_inline_chains(context.catalog, std::move(view));
 }
 
 }  // namespace utrace::views

@@ -108,7 +108,7 @@ std::vector<std::string> summary_notes(const trace::Catalog& catalog,
   note_functions(
       notes,
       names_where(catalog, [](const auto& one) { return one.undercounted && !one.inlined_future; }),
-      "undercounted, as inlined copies are not traced");
+      "undercounted or approximate, as not every inlined copy is traced exactly");
   note_polls(notes, catalog);
   note_functions(notes, sampled_names(catalog), "sampled to stay within --max-overhead");
 

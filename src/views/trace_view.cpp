@@ -2,6 +2,7 @@
 
 #include <unordered_set>
 
+#include "analysis/inline_chains.h"
 #include "analysis/stack_map.h"
 #include "analysis/thread_spans.h"
 #include "base/text.h"
@@ -166,7 +167,8 @@ class TraceAsJson : public analysis::CallSink {
 
 std::unique_ptr<analysis::CallSink> make_trace_view(const Context& context, TraceOptions options) {
   if (context.style.json) return std::make_unique<TraceAsJson>(context, options);
-  return std::make_unique<TraceAsText>(context, options);
+  return analysis::with_inline_chains(context.catalog,
+                                      std::make_unique<TraceAsText>(context, options));
 }
 
 }  // namespace utrace::views

@@ -108,12 +108,12 @@ def test_release_build_without_dwarf_gets_the_cargo_lines():
         assert "[profile.release]" in advice and "debug = true" in advice
 
 
-def test_release_build_with_dwarf_names_the_callers_of_what_was_inlined():
+def test_release_build_with_dwarf_names_the_hosts_of_what_was_inlined():
     program = workspace("-g -Cstrip=none -Ccodegen-units=4", "release")
     rows = {row["name"]: row for row in matches(program)}
     assert set(rows) <= set(WORKSPACE)
     assert rows["<shop::Cart as core::fmt::Display>::fmt"]["probeable"]
-    assert rows["shop::small"]["reason"] == "inlined everywhere; trace shop::main instead"
+    assert {copy["host"] for copy in rows["shop::small"]["copies"]} == {"shop::main"}
 
 
 @pytest.mark.parametrize("compiler", ["g++ -O2 -g", "g++ -O2", "clang++ -O2 -g", "g++ -O2 -static"])

@@ -104,15 +104,17 @@ def test_one_overload_operator_or_instance(pattern, symbol):
 
 
 @pytest.mark.parametrize("compiler", ["g++ -O2 -g", "clang++ -O2 -g"])
-def test_inlined_functions_are_reported(compiler):
-    rows = {row["name"]: row for row in matches(store(compiler), "-F", "store::*")}
+def test_inlined_functions_without_probes_are_reported(compiler):
+    off = ("--inlined", "off")
+    rows = {row["name"]: row for row in matches(store(compiler), *off, "-F", "store::*")}
     reason = "inlined everywhere; trace store::checkout instead"
     assert rows["store::everywhere"]["reason"] == reason
     assert [name for name, row in rows.items() if row.get("undercounted")] == ["store::in_places"]
-    profile = utrace("profile", "--json", "-F", "store::*", "--", store(compiler))
+    profile = utrace("profile", "--json", *off, "-F", "store::*", "--", store(compiler))
     marked = [row["name"] for row in profile.of_type("function") if row.get("undercounted")]
     assert marked == ["store::in_places"]
-    assert reason in utrace("-F", "store::everywhere", "--", store(compiler), status=1).stderr
+    refused = utrace(*off, "-F", "store::everywhere", "--", store(compiler), status=1)
+    assert reason in refused.stderr
 
 
 def test_pattern_file(tmp_path):

@@ -21,6 +21,15 @@ bool is_runtime_library(std::string_view path) {
                              [&](std::string_view prefix) { return name.starts_with(prefix); });
 }
 
+bool is_intact(const Target& target, FileKey key, const symbolizer::Binary& binary,
+               CodeRange code) {
+  const Bytes bytes = binary.bytes_at(code.start);
+  const auto offset = binary.file_offset(code.start);
+  const auto address = offset ? address_in(target.mappings, key, raw(*offset)) : std::nullopt;
+  return !address ||
+         matches_file(target.process, *address, bytes.first(std::min(code.size, bytes.size())));
+}
+
 }  // namespace
 
 std::vector<FunctionId> Discovery::forbid_uretprobes() {
@@ -62,12 +71,7 @@ std::vector<Match> Discovery::intact_matches(const Target& target, FileKey key,
                                              FileMatches& found) {
   std::vector<Match> intact;
   for (Match& match : found.matches) {
-    const CodeRange code = match.function.code;
-    const Bytes bytes = found.binary->bytes_at(code.start);
-    const auto offset = found.binary->file_offset(code.start);
-    const auto address = offset ? address_in(target.mappings, key, raw(*offset)) : std::nullopt;
-    if (!address ||
-        matches_file(target.process, *address, bytes.first(std::min(code.size, bytes.size())))) {
+    if (is_intact(target, key, *found.binary, match.function.code)) {
       intact.push_back(std::move(match));
     } else {
       found.skipped.push_back({match.function.name, std::string(describe(SkipReason::patched))});
@@ -98,6 +102,11 @@ Result<> Discovery::add_file(Target& target, FileKey key, const ProgramFile& fil
   if (found != nullptr) {
     AddedFunctions added =
         UTRACE_TRY(table_.add_functions(id, intact_matches(target, key, *found)));
+    const InlineRules rules{
+        .every_copy = options_.search.inlined == "all",
+        .arguments = options_.values.arguments,
+        .is_intact = [&](CodeRange code) { return is_intact(target, key, *binary, code); }};
+    UTRACE_TRY(table_.add_inlined(id, found->inlined, rules, added));
     added.skipped.insert(added.skipped.end(), found->skipped.begin(), found->skipped.end());
     if (!first_skipped_ && !added.skipped.empty()) first_skipped_ = added.skipped.front();
     probes_.announce(std::move(added));

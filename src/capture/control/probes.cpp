@@ -33,6 +33,7 @@ void Probes::announce(AddedFunctions added) {
     going_on_.push_back(function.id);
     mailbox_.post(std::move(function));
   }
+  for (trace::InlinedCopy& copy : added.copies) mailbox_.post(std::move(copy));
   for (trace::Skipped& skipped : added.skipped) mailbox_.post(std::move(skipped));
 }
 
@@ -50,7 +51,7 @@ Result<> Probes::publish() {
     const ProbeSite& probe = table_.sites()[id];
     specs.push_back(table_.publish(id));
     added.sites.push_back({probe.entry_of, probe.site.exit && probe.site.exit->tail_call,
-                           probe.site.move.value_or(trace::StackMove::Kind())});
+                           probe.site.move.value_or(trace::StackMove::Kind()), probe.inline_steps});
   }
   UTRACE_TRY(programs_.set_sites(published_sites_, specs));
   for (const site_spec& spec : specs)
@@ -172,8 +173,9 @@ bool Probes::skip_unplanted(Target& target) {
     if (target.links.empty() || !target.verified.insert(id).second) continue;
     const Module& module = table_.modules()[id];
     std::vector<FunctionId> on;
-    for (const auto& [address, function] : module.functions_at) {
-      if (table_.functions()[function].state == FunctionState::on) on.push_back(function);
+    for (FunctionId function = 0; function < table_.functions().size(); ++function) {
+      const ProbedFunction& probed = table_.functions()[function];
+      if (probed.module == id && probed.state == FunctionState::on) on.push_back(function);
     }
     bool absent = false;
     for (std::size_t at = 0; at < on.size(); at += on.size() / kSitesReadBack + 1) {

@@ -98,15 +98,25 @@ void ProbeTable::place(FunctionId id, const FunctionPlan& plan) {
     if (at->second >= unpublished_ && other.exit && !other.on_return && !other.entry)
       entry = at->second;
   }
+  // Inlined copies keep such a site attached, so a new one would report each call twice.
+  if (!function.sites.empty() && !sites_[function.sites.front()].inline_steps.empty()) {
+    entry = function.sites.front();
+  }
   if (!entry) entry = new_site(function.module, plan.entry);
   ProbeSite& placed = sites_[*entry];
-  placed.site.entry = true;
-  placed.site.slot = plan.entry.slot;
-  placed.entry_of = id;
-  placed.entry_program = function.entry_program;
-  placed.go = function.request.go;
+  if (*entry >= unpublished_) {
+    placed.site.entry = true;
+    placed.site.slot = plan.entry.slot;
+    placed.entry_of = id;
+    placed.entry_program = function.entry_program;
+    placed.go = function.request.go;
+  }
 
-  function.sites = {*entry};
+  std::vector<SiteId> of_copies = std::exchange(function.sites, {*entry});
+  std::erase_if(of_copies, [&](SiteId site) {
+    return site == *entry ||
+           std::ranges::count(sites_[site].inline_steps, id, &InlineStep::function) == 0;
+  });
   std::uint64_t exits_ns = 0;
   for (const Site& exit : plan.exits) {
     const SiteId site = exit_site_for(function, exit);
@@ -114,6 +124,7 @@ void ProbeTable::place(FunctionId id, const FunctionPlan& plan) {
     function.sites.push_back(site);
     exits_ns += hit_cost_ns(site);
   }
+  function.sites.insert(function.sites.end(), of_copies.begin(), of_copies.end());
   function.cost_ns = hit_cost_ns(*entry) + exits_ns / std::max<std::size_t>(plan.exits.size(), 1);
 }
 
@@ -274,8 +285,8 @@ site_spec ProbeTable::publish(SiteId id) {
       .goid_offset =
           static_cast<__u16>(probe.go ? modules_[probe.module].go->goid_offset.value_or(0) : 0),
       .flags = static_cast<__u8>(
-          flag(site.entry, SITE_ENTRY) | flag(site.exit.has_value(), SITE_EXIT) |
-          flag(site.move.has_value(), SITE_MOVE) |
+          flag(site.entry || !probe.inline_steps.empty(), SITE_ENTRY) |
+          flag(site.exit.has_value(), SITE_EXIT) | flag(site.move.has_value(), SITE_MOVE) |
           flag(exit.condition.has_value(), SITE_CONDITIONAL) |
           flag(site.on_return, SITE_ON_RETURN) |
           flag(exit.result.in_memory, SITE_RESULT_IN_MEMORY) | flag(probe.go, SITE_GO)),

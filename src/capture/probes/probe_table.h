@@ -9,7 +9,9 @@
 #include <vector>
 
 #include "capture/kernel/probe_costs.h"
+#include "capture/plan/inline_planner.h"
 #include "capture/plan/planner.h"
+#include "capture/probes/inline_step.h"
 #include "capture/search.h"
 #include "capture/values/value_planner.h"
 
@@ -31,6 +33,7 @@ struct ProbeSite {
   CaptureProgramId exit_program = 0;
   bool go = false;
   Hook hook = Hook::none;
+  std::vector<InlineStep> inline_steps;
 };
 
 struct ProbedFunction {
@@ -42,7 +45,7 @@ struct ProbedFunction {
   CaptureProgramId exit_program = 0;
   bool named_exactly = false;
   State state = State::on;
-  std::vector<SiteId> sites;  // the entry first
+  std::vector<SiteId> sites;  // the entry first; those of its inlined copies last
   std::uint32_t cost_ns = 0;  // of a typical call
 };
 
@@ -61,6 +64,7 @@ struct Module {
 struct AddedFunctions {
   std::vector<trace::FunctionInfo> functions;
   std::vector<trace::Skipped> skipped;
+  std::vector<trace::InlinedCopy> copies;
 };
 
 class ProbeTable {
@@ -71,6 +75,9 @@ class ProbeTable {
   ModuleId add_module(FileKey key, Fd file, std::shared_ptr<const symbolizer::Binary> binary);
   // Plans those that are not here yet. Fails past the limit on sites.
   Result<AddedFunctions> add_functions(ModuleId module, const std::vector<Match>& matches);
+  // Right after add_functions, whose result it completes.
+  Result<> add_inlined(ModuleId module, const std::vector<symbolizer::InlinedFunction>& inlined,
+                       InlineRules rules, AddedFunctions& added);
   void add_move_sites(ModuleId module);
   void add_hook(ModuleId module, std::string_view symbol, Hook hook);
 
@@ -97,6 +104,10 @@ class ProbeTable {
   SiteId exit_site_for(const ProbedFunction& function, const Site& site);
   void place(FunctionId id, const FunctionPlan& plan);
   bool replan(FunctionId id);
+  SiteId inline_site_for(ModuleId module, const Site& site);
+  trace::InlinedCopy place_copy(FunctionId id, const CopyPlan& plan);
+  trace::FunctionInfo& function_for(ModuleId module, const symbolizer::InlinedFunction& inlined,
+                                    AddedFunctions& added);
   trace::FunctionInfo describe_function(FunctionId id, const Match& match,
                                         const FunctionPlan& plan) const;
 
@@ -108,6 +119,7 @@ class ProbeTable {
   std::vector<ProbeSite> sites_;
   std::vector<ProbedFunction> functions_;
   SiteId unpublished_ = 0;
+  trace::CopyId copy_count_ = 0;
 };
 
 // What to plan for a function, or why it cannot be.

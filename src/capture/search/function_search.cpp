@@ -41,6 +41,16 @@ void add_also_probed(std::vector<symbolizer::Selected> functions, FileMatches& f
   }
 }
 
+void add_also_probed(std::vector<symbolizer::InlinedFunction> functions, FileMatches& found) {
+  for (symbolizer::InlinedFunction& function : functions) {
+    function.named_exactly = true;
+    std::erase_if(found.inlined, [&](const symbolizer::InlinedFunction& other) {
+      return other.copies[0].key == function.copies[0].key;
+    });
+    found.inlined.push_back(std::move(function));
+  }
+}
+
 // A debug file is for one module, so it is enough that one accepts it.
 Result<> check_debug_file(const std::string& path, const std::vector<FileMatches>& searched) {
   struct stat status {};
@@ -78,19 +88,23 @@ Result<> FunctionSearch::State::search_file(const ProgramFile& file, FileMatches
   for (auto& [name, reason] : selection.unreachable) {
     found.skipped.push_back({std::move(name), std::move(reason)});
   }
+  found.inlined = std::move(selection.inlined);
   for (std::string& note : selection.notes) findings.result.notes.push_back(std::move(note));
   merge_flags(selection.pattern_matched, findings.include_matched);
   if (also_probe.empty()) return {};
 
-  selection = UTRACE_TRY(symbolizer::select_functions(
-      *found.binary,
-      {.include = also_probe, .read_pointer = file.read_pointer, .futures = query.futures}));
+  selection = UTRACE_TRY(
+      symbolizer::select_functions(*found.binary, {.include = also_probe,
+                                                   .read_pointer = file.read_pointer,
+                                                   .futures = query.futures,
+                                                   .inlined_copies = query.inlined_copies}));
   if (selection.functions.empty() && !selection.unreachable.empty()) {
     return fail("cannot trigger on {}: {}", selection.unreachable[0].name,
                 selection.unreachable[0].reason);
   }
   merge_flags(selection.pattern_matched, findings.also_matched);
   add_also_probed(std::move(selection.functions), found);
+  add_also_probed(std::move(selection.inlined), found);
   return {};
 }
 
@@ -142,8 +156,9 @@ Result<> FunctionSearch::State::review(const std::vector<ProgramFile>& files,
 }
 
 bool SearchResult::empty() const {
-  return std::ranges::all_of(
-      files, [](const FileMatches& file) { return file.matches.empty() && file.skipped.empty(); });
+  return std::ranges::all_of(files, [](const FileMatches& file) {
+    return file.matches.empty() && file.skipped.empty() && file.inlined.empty();
+  });
 }
 
 FunctionSearch::FunctionSearch(std::unique_ptr<State> state) : state_(std::move(state)) {}
@@ -158,6 +173,7 @@ Result<FunctionSearch> FunctionSearch::create(SearchOptions options) {
   state->query.exclude = UTRACE_TRY(Patterns::create(options.exclude, mode));
   state->query.source_paths = options.source_paths;
   state->query.futures = options.futures;
+  state->query.inlined_copies = options.inlined != "off";
   state->also_probe = UTRACE_TRY(Patterns::create(options.also_probe, mode));
   for (const std::string& path : options.debug_files) {
     if (::access(path.c_str(), R_OK) != 0) return fail_errno("cannot read --debug-file {}", path);

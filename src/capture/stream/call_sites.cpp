@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "base/units.h"
+#include "capture/plan/inline_planner.h"
 
 namespace utrace::capture {
 namespace {
@@ -86,6 +87,8 @@ std::optional<trace::CallSiteInfo> CallSites::describe_once(Pid pid, std::uint64
   symbolizer::SourceLine source = binary->source_line(*call);
   info.file = std::move(source.file);
   info.line = source.line;
+  symbolizer::InlineReader& inlines = inlines_.try_emplace(mapping.file, *binary).first->second;
+  info.inlined_callers = traced_callers(inlines.callers_at(*call));
   return info;
 }
 

@@ -6,7 +6,7 @@
 #include <unordered_set>
 
 #include "capture/target/process.h"
-#include "symbolizer/binary.h"
+#include "symbolizer/inlines.h"
 #include "trace/definitions.h"
 
 namespace utrace::capture {
@@ -47,6 +47,7 @@ class CallSites {
   std::vector<std::string> debug_files_;
   std::unordered_map<Pid, Known> processes_;
   std::map<FileKey, Result<symbolizer::Binary>> binaries_;
+  std::map<FileKey, symbolizer::InlineReader> inlines_;
   std::map<FileKey, std::shared_ptr<const Fd>> files_;
 };
 

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "capture/kernel/bpf_programs.h"
+#include "capture/probes/inline_step.h"
 #include "capture/stream/call_sites.h"
 #include "capture/values/copy_completer.h"
 #include "trace/event.h"
@@ -20,6 +21,7 @@ struct SiteMeaning {
   trace::FunctionId entry_of = trace::kNoFunction;
   bool tail_call = false;
   trace::StackMove::Kind move{};
+  std::vector<InlineStep> inline_steps;
 };
 
 // They take the next ids.

@@ -165,15 +165,55 @@ void RecordDecoder::decode_hit(const hit_record& hit, Bytes captured, Thread& th
     if (thread.last_entry.site != header.detail) thread.last_entry = {};
     sink_.on_event(trace::Exit{time_ns, id, frame, site.tail_call, hit.result,
                                without_trailing_zeros(captured)});
-  } else if (header.time_ns >= on_since_ns_[site.entry_of] && !is_repeat(hit, thread)) {
-    tell_name(id, thread);
-    if (options_.call_sites) {
-      if (auto info = options_.call_sites->describe_once(id.pid, hit.return_address)) {
-        sink_.on_event(std::move(*info));
-      }
+  } else {
+    if (site.entry_of != trace::kNoFunction) decode_entry(hit, captured, thread);
+    if (!site.inline_steps.empty()) take_inline_steps(hit, captured, thread);
+  }
+}
+
+void RecordDecoder::decode_entry(const hit_record& hit, Bytes captured, Thread& thread) {
+  const record_header& header = hit.header;
+  const trace::FunctionId function = sites_[header.detail].entry_of;
+  if (header.time_ns < on_since_ns_[function] || is_repeat(hit, thread)) return;
+  const trace::ThreadId id{header.pid, header.tid};
+  tell_name(id, thread);
+  if (options_.call_sites) {
+    if (auto info = options_.call_sites->describe_once(id.pid, hit.return_address)) {
+      sink_.on_event(std::move(*info));
     }
-    sink_.on_event(
-        trace::Entry{time_ns, id, site.entry_of, frame, without_trailing_zeros(captured)});
+  }
+  sink_.on_event(trace::Entry{since_start(header.time_ns),
+                              id,
+                              function,
+                              {hit.goroutine, hit.slot, hit.return_address},
+                              without_trailing_zeros(captured)});
+}
+
+void RecordDecoder::take_inline_steps(const hit_record& hit, Bytes captured, Thread& thread) {
+  using Kind = CopyStep::Kind;
+  const record_header& header = hit.header;
+  const LastEntry last = std::exchange(
+      thread.last_inline_hit, {.slot = hit.slot, .site = header.detail, .link = header.link});
+  const bool by_older_link = static_cast<std::int16_t>(last.link - header.link) > 0;
+  if (by_older_link && last.site == header.detail && last.slot == hit.slot) return;
+
+  const std::uint64_t time_ns = since_start(header.time_ns);
+  const trace::ThreadId id{header.pid, header.tid};
+  for (const InlineStep& step : sites_[header.detail].inline_steps) {
+    if (header.time_ns < on_since_ns_[step.function]) continue;
+    if (step.condition && meets_condition(hit.result, *step.condition) == 0) continue;
+    const trace::FrameKey frame{0, hit.slot, hit.return_address, step.copy};
+    if (step.kind == Kind::enter) {
+      tell_name(id, thread);
+      sink_.on_event(
+          trace::Entry{time_ns, id, step.function, frame, without_trailing_zeros(captured)});
+    } else {
+      sink_.on_event(trace::Exit{.time_ns = time_ns,
+                                 .thread = id,
+                                 .frame = frame,
+                                 .tail_call = step.kind == Kind::tail_call,
+                                 .unwound = step.kind == Kind::unwind});
+    }
   }
 }
 

@@ -42,6 +42,7 @@ class RecordDecoder {
     std::string name;
     bool name_told = false;
     LastEntry last_entry;
+    LastEntry last_inline_hit;
   };
   struct Lifetime {
     std::uint64_t live_ns = 0;
@@ -56,6 +57,8 @@ class RecordDecoder {
   void mark_losses(Thread& thread, trace::ThreadId id, std::uint32_t losses, std::uint64_t time_ns);
   void mark_any_losses(std::uint32_t losses, std::uint64_t time_ns);
   void decode_hit(const hit_record& hit, Bytes captured, Thread& thread);
+  void decode_entry(const hit_record& hit, Bytes captured, Thread& thread);
+  void take_inline_steps(const hit_record& hit, Bytes captured, Thread& thread);
   void tell_name(trace::ThreadId id, Thread& thread);
   void decode_task(const task_record& task, Thread& thread);
   bool is_repeat(const hit_record& hit, Thread& thread) const;

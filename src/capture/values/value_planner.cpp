@@ -47,6 +47,7 @@ struct ValuePlanner::State {
   std::vector<capture_program> programs{1};
   std::map<std::pair<std::string, std::optional<symbolizer::ErrnoPlace>>, CaptureProgramId> ids;
   std::map<CaptureProgramId, ErrnoProgram> awaiting_site;
+  std::map<CaptureProgramId, ProgramBuilder> builders;  // of entry programs, which can grow
 
   CaptureProgramId id_of(const ProgramBuilder& builder,
                          const std::optional<symbolizer::ErrnoPlace>& errno_place = {}) {
@@ -59,6 +60,7 @@ struct ValuePlanner::State {
     const auto id = static_cast<CaptureProgramId>(programs.size());
     programs.push_back(program);
     if (errno_place) awaiting_site[id] = {builder, *errno_place};
+    if (options.arguments) builders[id] = builder;
     return ids[{steps, errno_place}] = id;
   }
 };
@@ -114,6 +116,14 @@ CaptureProgramId ValuePlanner::program_at(CaptureProgramId exit_program,
   copy_errno(builder, found->second.place, site);
   const CaptureProgramId id = state_->id_of(builder);
   return id != 0 ? id : exit_program;
+}
+
+CaptureProgramId ValuePlanner::with_arguments(CaptureProgramId entry_program,
+                                              std::span<const ValueLayout> arguments) {
+  if (arguments.empty()) return entry_program;
+  const CaptureProgramId id =
+      state_->id_of(copy_values(state_->builders[entry_program], arguments, ProbeMoment::entry));
+  return id != 0 ? id : entry_program;
 }
 
 const std::vector<capture_program>& ValuePlanner::programs() const { return state_->programs; }

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -40,6 +41,10 @@ class ValuePlanner {
   // The exit program to run at one instruction, which can add what is found relative to it. A
   // uretprobe has no such place and runs `exit_program` itself.
   CaptureProgramId program_at(CaptureProgramId exit_program, symbolizer::VirtualAddress site);
+
+  // An entry program that also copies these, as far as it has room.
+  CaptureProgramId with_arguments(CaptureProgramId entry_program,
+                                  std::span<const ValueLayout> arguments);
 
   // Indexed by id. It only grows.
   const std::vector<capture_program>& programs() const;

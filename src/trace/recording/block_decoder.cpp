@@ -67,9 +67,13 @@ Event& BlockDecoder::read_probe_event(ShapeTable::Row& row) {
     std::get<Entry>(entry_) = {time_ns, shape.thread, shape.function, shape.frame, captured};
     return entry_;
   }
-  std::get<Exit>(exit_) = {
-      time_ns, shape.thread, shape.frame, shape.kind == Shape::Kind::tail_exit, row.result_register,
-      captured};
+  std::get<Exit>(exit_) = {time_ns,
+                           shape.thread,
+                           shape.frame,
+                           shape.kind == Shape::Kind::tail_exit,
+                           row.result_register,
+                           captured,
+                           shape.kind == Shape::Kind::unwound_exit};
   return exit_;
 }
 

@@ -14,8 +14,8 @@ std::size_t hash_of_shape(const Shape& shape) {
   const std::uint64_t small = std::uint64_t{shape.thread.tid} << 40 ^
                               std::uint64_t{shape.captured_size} << 26 ^ shape.function << 2 ^
                               static_cast<std::uint64_t>(shape.kind);
-  const std::uint64_t frame =
-      (shape.frame.slot ^ shape.frame.goroutine << 20) * kMix ^ shape.frame.return_address;
+  const std::uint64_t frame = (shape.frame.slot ^ shape.frame.goroutine << 20) * kMix ^
+                              shape.frame.return_address ^ std::uint64_t{shape.frame.copy} << 44;
   return ((frame * kMix ^ small) * kMix) >> (64 - kShapeHashBits);
 }
 
@@ -62,8 +62,10 @@ void BlockEncoder::add(const Event& event) {
 }
 
 [[gnu::flatten]] void BlockEncoder::add_exit(const Exit& exit) {
-  const auto& [time_ns, thread, frame, tail_call, result_register, captured] = exit;
-  const auto kind = tail_call ? Shape::Kind::tail_exit : Shape::Kind::exit;
+  const auto& [time_ns, thread, frame, tail_call, result_register, captured, unwound] = exit;
+  const auto kind = unwound     ? Shape::Kind::unwound_exit
+                    : tail_call ? Shape::Kind::tail_exit
+                                : Shape::Kind::exit;
   const auto size = static_cast<std::uint32_t>(captured.size());
   ShapeTable::Row& row = put_shape_and_time({kind, 0, size, thread, frame}, time_ns);
   put_varint(columns_.values, zigzag(result_register - row.result_register));

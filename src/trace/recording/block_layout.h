@@ -35,7 +35,7 @@ inline constexpr std::uint64_t kCodeFirstShape = 2;
 
 // All of an entry or an exit that comes again when the same call is made again.
 struct Shape {
-  enum class Kind : std::uint8_t { entry, exit, tail_exit };
+  enum class Kind : std::uint8_t { entry, exit, tail_exit, unwound_exit };
   Kind kind = Kind::entry;
   FunctionId function = 0;
   std::uint32_t captured_size = 0;
@@ -45,8 +45,10 @@ struct Shape {
   bool operator==(const Shape&) const = default;
   template <class Visit>
   void fields(Visit&& visit) {
-    auto& [goroutine, slot, return_address] = frame;  // so that a new member cannot be left out
-    visit(kind, function, captured_size, thread.pid, thread.tid, goroutine, slot, return_address);
+    auto& [goroutine, slot, return_address, copy] =
+        frame;  // so that a new member cannot be left out
+    visit(kind, function, captured_size, thread.pid, thread.tid, goroutine, slot, return_address,
+          copy);
   }
 };
 

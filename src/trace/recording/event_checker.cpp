@@ -19,7 +19,8 @@ const char* EventChecker::fault_in(Event& event, std::size_t memory) {
   has_header_ = true;
   return std::visit(
       [&]<class Kind>(Kind& record) {
-        if constexpr (kIsOneOf<Kind, ModuleInfo, FunctionInfo, CallSiteInfo, Skipped>) {
+        if constexpr (kIsOneOf<Kind, ModuleInfo, FunctionInfo, InlinedCopy, CallSiteInfo,
+                               Skipped>) {
           definition_bytes_ += sizeof record + memory;
           if (definition_bytes_ > kMaxDefinitionBytes) return "its tables pass the limit of 1 GiB";
         }
@@ -37,6 +38,12 @@ const char* EventChecker::fault_in_record(Kind& record) {
     if (record.id != functions_++) return "a function is out of order";
     if (record.module >= modules_) return "a function is in an unknown module";
     std::sort(record.tail_callees.begin(), record.tail_callees.end());
+  }
+  if constexpr (std::is_same_v<Kind, InlinedCopy>) {
+    if (record.id != ++copies_ || record.parent >= record.id) return "a copy is out of order";
+  }
+  if constexpr (kIsOneOf<Kind, Entry, Exit>) {
+    if (record.frame.copy > copies_) return "an event names an unknown copy";
   }
   if constexpr (requires { FunctionId{record.function}; }) {
     if (record.function >= functions_) return "an event names an unknown function";

@@ -28,6 +28,7 @@ class EventChecker {
   bool has_header_ = false;
   std::size_t modules_ = 0;
   std::size_t functions_ = 0;
+  std::size_t copies_ = 0;
   std::size_t definition_bytes_ = 0;
   std::unordered_map<std::uint32_t, std::uint64_t> last_time_of_thread_;
   std::array<ThreadTime*, 64> recent_threads_ = {};  // spares most look-ups

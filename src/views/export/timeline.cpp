@@ -81,7 +81,7 @@ class Timeline final : public analysis::CallSink {
   void annotate_call(const analysis::Call& call) {
     annotations_.clear();
     if (call.end == analysis::CallEnd::returned) {
-      trace::Value result = trace::decode_result(function_of(call), call.values);
+      trace::Value result = trace::decode_result(values_of(context_.catalog, call), call.values);
       annotate("ret", result.kind, std::move(result.json));
       if (result.kind == Kind::untyped && context_.style.raw_results) {
         annotate("ret_raw", Kind::text, std::move(result.text));
@@ -102,7 +102,8 @@ class Timeline final : public analysis::CallSink {
       annotate(context_.catalog.header().watched.counters[i], Kind::number,
                std::to_string(call.counters[i]));
     }
-    for (auto& [name, value] : trace::decode_arguments(function_of(call), call.values)) {
+    for (auto& [name, value] :
+         trace::decode_arguments(values_of(context_.catalog, call), call.values)) {
       annotate("arg." + name, value.kind, std::move(value.json));
     }
   }

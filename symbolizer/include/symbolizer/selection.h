@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "symbolizer/binary.h"
 #include "symbolizer/future.h"
+#include "symbolizer/inlines.h"
 #include "symbolizer/pattern.h"
 
 namespace utrace::symbolizer {
@@ -21,6 +21,9 @@ struct Query {
   // ifunc chose. Without it, every body that the ifunc may choose is selected.
   std::function<std::optional<VirtualAddress>(VirtualAddress)> read_pointer;
   FutureDetail futures = FutureDetail::none;
+  // Gives inlined copies in Selection::inlined, where else they make a function `undercounted` or
+  // `unreachable`. That reads all of the DWARF. Go's copies are never given.
+  bool inlined_copies = false;
 };
 
 struct Selected {
@@ -40,6 +43,7 @@ struct Selection {
   std::vector<Unreachable> unreachable;
   std::vector<bool> pattern_matched;  // for each of Query::include, whatever was then excluded
   std::vector<std::string> notes;     // what the user should know, each a line
+  std::vector<InlinedFunction> inlined;
 };
 
 // Fails only where OpenOptions::progress cancels it.

@@ -3,6 +3,7 @@
 #include <dwarf.h>
 
 #include <algorithm>
+#include <bit>
 
 #include "dwarf/dies.h"
 #include "paths.h"
@@ -25,6 +26,24 @@ std::string path_in_unit(Dwarf_Die unit, const char* file) {
     return normal_path(file);
   }
   return normal_path(join_path(folder, file));
+}
+
+// dwarf_decl_file takes DWARF 5's file 0, the unit's own, for "none".
+SourceLine position_in(Dwarf_Die die, unsigned file_attribute, unsigned line_attribute) {
+  Dwarf_Attribute attribute;
+  Dwarf_Word index = 0;
+  Dwarf_Die unit;
+  Dwarf_Half version = 0;
+  Dwarf_Files* files = nullptr;
+  if (dwarf_formudata(dwarf_attr_integrate(&die, file_attribute, &attribute), &index) != 0 ||
+      !dwarf_cu_die(attribute.cu, &unit, &version, nullptr, nullptr, nullptr, nullptr, nullptr) ||
+      (index == 0 && version < 5) || dwarf_getsrcfiles(&unit, &files, nullptr) != 0) {
+    return {};
+  }
+  Dwarf_Word line = 0;
+  dwarf_formudata(dwarf_attr_integrate(&die, line_attribute, &attribute), &line);
+  return {path_in_unit(unit, dwarf_filesrc(files, index, nullptr, nullptr)),
+          static_cast<std::uint32_t>(line)};
 }
 
 }  // namespace
@@ -161,22 +180,52 @@ std::vector<Dwarf_Die> DebugInfo::functions_at(VirtualAddress entry) {
   return found;
 }
 
-// dwarf_decl_file takes DWARF 5's file 0, the unit's own, for "none".
 SourceLine DebugInfo::declaration(Dwarf_Die function) {
-  Dwarf_Attribute attribute;
-  Dwarf_Word index = 0;
-  Dwarf_Die unit;
-  Dwarf_Half version = 0;
-  Dwarf_Files* files = nullptr;
-  if (dwarf_formudata(dwarf_attr_integrate(&function, DW_AT_decl_file, &attribute), &index) != 0 ||
-      !dwarf_cu_die(attribute.cu, &unit, &version, nullptr, nullptr, nullptr, nullptr, nullptr) ||
-      (index == 0 && version < 5) || dwarf_getsrcfiles(&unit, &files, nullptr) != 0) {
-    return {};
+  return position_in(function, DW_AT_decl_file, DW_AT_decl_line);
+}
+
+SourceLine DebugInfo::call_position(Dwarf_Die copy) {
+  return position_in(copy, DW_AT_call_file, DW_AT_call_line);
+}
+
+// Line tables alone declare nothing. A copy within this one was called from its file.
+std::string DebugInfo::file_of_copy(Dwarf_Die copy) {
+  if (SourceLine declared = declaration(copy); !declared.file.empty()) return declared.file;
+  Dwarf_Die inner;
+  if (dwarf_child(&copy, &inner) == 0) return call_position(inner).file;
+  const std::vector<CodeRange> code = ranges_of(copy);
+  return code.empty() ? "" : source_line(code.front().start).file;
+}
+
+void DebugInfo::add_line_rows(CodeRange code, std::vector<LineRow>& rows) {
+  const std::vector<std::size_t> around = units_around(code.start);
+  Dwarf_Lines* lines = nullptr;
+  std::size_t count = 0;
+  if (around.empty() || dwarf_getsrclines(&units_[around[0]].die, &lines, &count) != 0) return;
+  const auto address_of = [&](std::size_t index) {
+    Dwarf_Addr address = 0;
+    dwarf_lineaddr(dwarf_onesrcline(lines, index), &address);
+    return VirtualAddress{address};
+  };
+  std::size_t index = 0;
+  for (std::size_t step = std::bit_floor(count); step > 0; step /= 2) {
+    if (index + step <= count && address_of(index + step - 1) < code.start) index += step;
   }
-  Dwarf_Word line = 0;
-  dwarf_formudata(dwarf_attr_integrate(&function, DW_AT_decl_line, &attribute), &line);
-  return {path_in_unit(unit, dwarf_filesrc(files, index, nullptr, nullptr)),
-          static_cast<std::uint32_t>(line)};
+  for (; index < count && code.contains(address_of(index)); ++index) {
+    Dwarf_Line* row = dwarf_onesrcline(lines, index);
+    int line = 0;
+    int column = 0;
+    bool is_statement = false;
+    bool ends = false;
+    dwarf_lineno(row, &line);
+    dwarf_linecol(row, &column);
+    dwarf_linebeginstatement(row, &is_statement);
+    if (dwarf_lineendsequence(row, &ends) != 0 || ends) continue;
+    rows.push_back({address_of(index),
+                    {dwarf_linesrc(row, nullptr, nullptr), static_cast<std::uint32_t>(line),
+                     static_cast<std::uint32_t>(column)},
+                    is_statement});
+  }
 }
 
 SourceLine DebugInfo::source_line(VirtualAddress address) {

@@ -10,7 +10,7 @@
 #include "dwarf/dwarf_sections.h"
 #include "dwarf/split_units.h"
 #include "elf/symbols.h"
-#include "symbolizer/function.h"
+#include "symbolizer/inlines.h"
 
 namespace utrace::symbolizer {
 
@@ -36,6 +36,11 @@ class DebugInfo {
   std::vector<Dwarf_Die> functions_at(VirtualAddress entry);
   SourceLine declaration(Dwarf_Die function);
   SourceLine source_line(VirtualAddress address);
+  // Of an inlined copy: where it was called, and the file of its function even with no declaration.
+  SourceLine call_position(Dwarf_Die copy);
+  std::string file_of_copy(Dwarf_Die copy);
+  // Appends the rows that describe `code`.
+  void add_line_rows(CodeRange code, std::vector<LineRow>& rows);
 
  private:
   struct Entry {

@@ -5,10 +5,7 @@
 #include "dwarf/dies.h"
 
 namespace utrace::symbolizer {
-namespace {
 
-// GCC splits a function in two, and may then inline the second half back into the first. It
-// records that as a call at the place of the declaration.
 bool is_rejoined_half(Dwarf_Die copy, Dwarf_Die origin) {
   const auto column = number_of(copy, DW_AT_call_column);
   if (!column) return false;
@@ -21,10 +18,23 @@ bool is_rejoined_half(Dwarf_Die copy, Dwarf_Die origin) {
   return false;
 }
 
+namespace {
+
+// Spares a walk over a unit that was not optimised.
+bool may_hold_copies(Dwarf_Die unit) {
+  std::size_t length = 0;
+  for (Dwarf_Off offset = 0;; offset += length) {
+    Dwarf_Abbrev* form = dwarf_getabbrev(&unit, offset, &length);
+    if (form == DWARF_END_ABBREV) return false;
+    if (form == nullptr || dwarf_getabbrevtag(form) == DW_TAG_inlined_subroutine) return true;
+  }
+}
+
 }  // namespace
 
 void for_each_inlined_copy(Dwarf_Die unit, const ElfFile& program,
                            const std::function<void(const InlinedCopy&)>& visit) {
+  if (!may_hold_copies(unit)) return;
   void* known_holder = nullptr;
   std::vector<CodeRange> holder_code;
   walk_unit(unit, [&](Dwarf_Die& die, int tag, std::span<Dwarf_Die> parents) {

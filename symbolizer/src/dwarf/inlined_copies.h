@@ -17,6 +17,10 @@ struct InlinedCopy {
   VirtualAddress holder;  // the entry of the function whose code it is in
 };
 
+// GCC splits a function in two, and may then inline the second half back into the first. It
+// records that as a call at the place of the declaration.
+bool is_rejoined_half(Dwarf_Die copy, Dwarf_Die origin);
+
 // Visits one unit's copies, less those in code that the linker discarded.
 void for_each_inlined_copy(Dwarf_Die unit, const ElfFile& program,
                            const std::function<void(const InlinedCopy&)>& visit);

@@ -2,8 +2,6 @@
 
 #include <dwarf.h>
 
-#include <unordered_map>
-
 #include "cursor.h"
 
 namespace utrace::symbolizer {
@@ -22,12 +20,18 @@ std::uint64_t read_encoded(Cursor& cursor, std::uint8_t encoding, std::uint64_t 
   }
 }
 
+struct FrameEncodings {
+  std::uint8_t code = DW_EH_PE_absptr;
+  std::uint8_t exception_table = DW_EH_PE_omit;
+};
+
 // How a CIE's FDEs encode addresses. Nothing for a signal trampoline, whose FDE starts a byte
 // before its first instruction.
-std::optional<std::uint8_t> address_encoding(Cursor cie) {
+std::optional<FrameEncodings> address_encodings(Cursor cie) {
+  FrameEncodings encodings;
   cie.read<std::uint8_t>();  // version
   const std::string_view augmentation = cie.string();
-  if (augmentation.empty()) return DW_EH_PE_absptr;
+  if (augmentation.empty()) return encodings;
   if (augmentation[0] != 'z' || augmentation.find('S') != std::string_view::npos) {
     return std::nullopt;
   }
@@ -35,10 +39,11 @@ std::optional<std::uint8_t> address_encoding(Cursor cie) {
   for (int field = 0; field < 4; ++field) cie.varint();
   for (const char letter : augmentation.substr(1)) {
     const auto encoding = cie.read<std::uint8_t>();
-    if (letter == 'R') return encoding;
+    if (letter == 'R') encodings.code = encoding;
+    if (letter == 'L') encodings.exception_table = encoding;
     if (letter == 'P') read_encoded(cie, encoding, 0);
   }
-  return DW_EH_PE_absptr;
+  return encodings;
 }
 
 CodeRange find_frames(const ElfFile& file) {
@@ -56,7 +61,7 @@ CodeRange find_frames(const ElfFile& file) {
 FrameTable::FrameTable(const ElfFile& file) {
   const CodeRange where = find_frames(file);
   const Bytes frames = slice(file.bytes_at(where.start), 0, where.size);
-  std::unordered_map<std::uint64_t, std::optional<std::uint8_t>> encodings;
+  std::unordered_map<std::uint64_t, std::optional<FrameEncodings>> encodings;
   for (Cursor cursor(frames); !cursor.at_end();) {
     const std::uint64_t start = cursor.position();
     const auto length = cursor.read<std::uint32_t>();
@@ -64,14 +69,39 @@ FrameTable::FrameTable(const ElfFile& file) {
     const auto distance_to_cie = record.read<std::uint32_t>();
     if (!record.ok()) break;
     if (distance_to_cie == 0) {
-      encodings[start] = address_encoding(record);
+      encodings[start] = address_encodings(record);
     } else if (const auto encoding = encodings[start + 4 - distance_to_cie]) {
-      const VirtualAddress code{read_encoded(record, *encoding, raw(where.start) + start + 4)};
-      const std::uint64_t size = read_encoded(record, *encoding & 0x0f, 0);
+      const std::uint64_t base = raw(where.start) + start + 4;
+      const VirtualAddress code{read_encoded(record, encoding->code, base)};
+      const std::uint64_t size = read_encoded(record, encoding->code & 0x0f, 0);
       if (record.ok() && size != 0 && file.is_code(code)) ranges_.push_back({code, size});
+      if (encoding->exception_table == DW_EH_PE_omit || record.varint() == 0) continue;
+      const std::uint64_t none = base + record.position();
+      const std::uint64_t table = read_encoded(record, encoding->exception_table, base);
+      if (table != none) exception_tables_[code] = VirtualAddress{table};
     }
   }
   std::ranges::stable_sort(ranges_, {}, &CodeRange::start);
+}
+
+void FrameTable::add_landing_pads(const ElfFile& file, VirtualAddress start,
+                                  std::vector<LandingPad>& pads) const {
+  const auto found = exception_tables_.find(start);
+  if (found == exception_tables_.end()) return;
+  Cursor table(file.bytes_at(found->second));
+  VirtualAddress pads_start = start;
+  if (const auto encoding = table.read<std::uint8_t>(); encoding != DW_EH_PE_omit) {
+    pads_start = VirtualAddress{read_encoded(table, encoding, raw(found->second))};
+  }
+  if (table.read<std::uint8_t>() != DW_EH_PE_omit) table.varint();  // where the caught types are
+  const auto encoding = table.read<std::uint8_t>();
+  for (Cursor calls(table.take(table.varint())); !calls.at_end();) {
+    const CodeRange code{start + read_encoded(calls, encoding, 0),
+                         read_encoded(calls, encoding, 0)};
+    const std::uint64_t pad = read_encoded(calls, encoding, 0);
+    calls.varint();  // what to catch
+    if (calls.ok() && pad != 0) pads.push_back({code, pads_start + pad});
+  }
 }
 
 std::optional<CodeRange> FrameTable::around(VirtualAddress address) const {

@@ -6,18 +6,11 @@
 #include "dwarf/dies.h"
 #include "dwarf/inlined_copies.h"
 #include "futures/future_reader.h"
-#include "names/spellings.h"
 #include "select/async_bodies.h"
 #include "text.h"
 
 namespace utrace::symbolizer {
 namespace {
-
-// An async block has no name but its closure's.
-std::string async_name(Dwarf_Die body, std::string closure) {
-  const std::string_view parent = closure_parent(closure);
-  return is_async_fn(body) && !parent.empty() ? std::string(parent) : closure;
-}
 
 class FutureSurvey {
  public:
@@ -42,6 +35,7 @@ class FutureSurvey {
     std::erase_if(selection_.unreachable,
                   [&](const Unreachable& function) { return traced_.contains(function.name); });
     if (detail != FutureDetail::spans) return {};
+    leave_copies_to_spans();
     add_drops();
     std::ranges::stable_sort(selection_.functions, {},
                              [](const Selected& one) { return one.function.code.start; });
@@ -184,11 +178,22 @@ class FutureSurvey {
     }
   }
 
+  // Spans stand in for the polls of a copy, and miss the calls that never wait.
+  void leave_copies_to_spans() {
+    std::erase_if(selection_.inlined, [&](const InlinedFunction& inlined) {
+      if (!inlined.function.is_async_body || !traced_.contains(inlined.function.name)) return false;
+      for (Selected& selected : selection_.functions) {
+        selected.undercounted |= selected.function.name == inlined.function.name;
+      }
+      return true;
+    });
+  }
+
   // The `async fn` as written only moves its arguments into the future.
   bool builds_future(const Function& function) {
     if (function.is_async_body || !traced_.contains(function.name)) return false;
     const auto die = die_of(function);
-    return die && types::Die(*die).type().name().starts_with("{async_fn_env");
+    return die && returns_async_state(*die);
   }
 
   // By the function's address: whether the future's own was named exactly.

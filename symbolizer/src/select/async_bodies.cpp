@@ -2,7 +2,9 @@
 
 #include "cursor.h"
 #include "dwarf/dies.h"
+#include "names/spellings.h"
 #include "text.h"
+#include "types/die.h"
 #include "x86_64/references.h"
 
 namespace utrace::symbolizer {
@@ -20,6 +22,15 @@ bool is_resumption_panic(Binary::Parts& parts, VirtualAddress address) {
 bool is_async_body(Dwarf_Die closure) { return source_name(closure).starts_with("{async_"); }
 
 bool is_async_fn(Dwarf_Die closure) { return source_name(closure).starts_with("{async_fn"); }
+
+std::string async_name(Dwarf_Die body, std::string closure) {
+  const std::string_view parent = closure_parent(closure);
+  return is_async_fn(body) && !parent.empty() ? std::string(parent) : closure;
+}
+
+bool returns_async_state(Dwarf_Die function) {
+  return types::Die(function).type().name().starts_with("{async_fn_env");
+}
 
 bool is_async_body(Binary::Parts& parts, const Symbol& closure) {
   if (const auto die = parts.die_at(closure.code.start, closure.name)) return is_async_body(*die);

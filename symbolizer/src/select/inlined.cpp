@@ -8,6 +8,7 @@
 
 #include "dwarf/dies.h"
 #include "dwarf/inlined_copies.h"
+#include "inlines/copy_key.h"
 #include "select/async_bodies.h"
 #include "select/wording.h"
 #include "text.h"
@@ -19,11 +20,13 @@ namespace {
 constexpr std::uint64_t kLargestFullScan = 32 << 20;
 constexpr std::size_t kMostHoldersKept = 32;
 
-struct InlinedFunction {
+struct SurveyedFunction {
   Dwarf_Die origin;
+  Dwarf_Die first_copy;
   Language language = Language::c;  // of its unit
   std::set<VirtualAddress> holders;
   bool is_selected = false;
+  std::vector<InlinedFunction::Copy> copies;  // where they are to be given
 };
 
 Language language_of_unit(Dwarf_Die unit) {
@@ -41,7 +44,7 @@ class InliningSurvey {
   Result<> run() {
     std::set<std::size_t> units = index_selected();
     const bool has_unmatched = std::ranges::count(criteria_.pattern_matched(), false) != 0;
-    if (has_unmatched || (!units.empty() && info_.size() <= kLargestFullScan)) {
+    if (gives_copies() || has_unmatched || (!units.empty() && info_.size() <= kLargestFullScan)) {
       for (std::size_t unit = 0; unit < info_.unit_count(); ++unit) units.insert(unit);
     }
     std::size_t done = 0;
@@ -49,7 +52,7 @@ class InliningSurvey {
       UTRACE_TRY(report_progress(binary_.parts(), "reading DWARF", done++, units.size()));
       if (const auto root = info_.unit(unit)) scan(*root);
     }
-    report_unreachable();
+    gives_copies() ? give_copies() : report_unreachable();
     if (!units.empty() && units.size() < info_.unit_count()) {
       selection_.notes.push_back(fmt::format(
           "the DWARF of {} is large, so inlined copies were looked for only in the matched "
@@ -60,12 +63,16 @@ class InliningSurvey {
   }
 
  private:
+  bool gives_copies() const { return criteria_.query().inlined_copies && !binary_.parts().go; }
+
   // Gives the units that the selected functions are in.
   std::set<std::size_t> index_selected() {
     std::set<std::size_t> units;
     for (Selected& selected : selection_.functions) {
       const Function& function = selected.function;
       const auto die = binary_.parts().die_at(function.code.start, function.symbol);
+      const std::string_view name = before(function.name, "<");
+      by_bare_name_.emplace(name.substr(name.rfind(':') + 1), &selected);
       if (!die) continue;
       selected_.emplace(source_identity(*die), &selected);
       for (const std::size_t unit : info_.units_around(function.code.start)) units.insert(unit);
@@ -74,43 +81,60 @@ class InliningSurvey {
   }
 
   // Null for a function of no interest.
-  InlinedFunction* consider(Dwarf_Die origin, Language language) {
+  SurveyedFunction* consider(const InlinedCopy& copy, Language language) {
+    const Dwarf_Die origin = copy.origin;
     std::string identity = source_identity(origin);
     const auto [first, last] = selected_.equal_range(identity);
-    for (auto next = first; next != last; ++next) next->second->undercounted = true;
+    for (auto next = first; next != last && !gives_copies(); ++next)
+      next->second->undercounted = true;
+    // Line tables alone give a copy a bare name, and may not describe its function's own code.
+    if (first == last && !number_of(first_declaration(origin), DW_AT_decl_line) &&
+        linkage_name(origin).empty()) {
+      for (auto [next, end] = by_bare_name_.equal_range(before(source_name(origin), "<"));
+           next != end; ++next) {
+        next->second->undercounted = true;
+      }
+    }
     const std::string_view symbol = linkage_name(origin);
     if (first == last && !symbol.empty() && !criteria_.may_include(symbol)) return nullptr;
     return &inlined_
                 .try_emplace(std::move(identity),
-                             InlinedFunction{origin, language, {}, first != last})
+                             SurveyedFunction{origin, copy.die, language, {}, first != last})
                 .first->second;
   }
 
   void scan(Dwarf_Die unit) {
     const Language language = language_of_unit(unit);
-    std::unordered_map<void*, InlinedFunction*> seen;
+    std::unordered_map<void*, SurveyedFunction*> seen;
     for_each_inlined_copy(unit, binary_.parts().file, [&](const InlinedCopy& copy) {
       const auto [known, is_new] = seen.try_emplace(copy.origin.addr);
-      if (is_new) known->second = consider(copy.origin, language);
-      if (known->second && known->second->holders.size() < kMostHoldersKept) {
+      if (is_new) known->second = consider(copy, language);
+      if (known->second == nullptr) return;
+      if (gives_copies()) {
+        known->second->copies.push_back({copy.holder, key_of(copy.die)});
+      } else if (known->second->holders.size() < kMostHoldersKept) {
         known->second->holders.insert(copy.holder);
       }
     });
   }
 
-  bool is_wanted(Dwarf_Die origin, const Name& name) {
+  std::optional<Criteria::Inclusion> inclusion_of(const SurveyedFunction& function,
+                                                  const Name& name) {
+    Dwarf_Die origin = function.origin;
     // Such as the checking wrapper that a C library's header puts around its memcpy.
-    if (dwarf_hasattr_integrate(&origin, DW_AT_artificial) != 0) return false;
+    if (dwarf_hasattr_integrate(&origin, DW_AT_artificial) != 0) return std::nullopt;
     const std::string_view symbol = linkage_name(origin);
     const Applicant applicant{
         {.name = name.text, .symbol = symbol, .is_async_body = is_async_body(origin)},
-        [&](OwnCode& own) { return own.contains_inlined(origin, symbol, name); },
-        [&] { return info_.declaration(origin).file; }};
-    return criteria_.includes(applicant) && !criteria_.excludes(applicant);
+        [&](OwnCode& own) { return own.contains_inlined(function.first_copy, symbol, name); },
+        [&] { return info_.file_of_copy(function.first_copy); }};
+    const auto inclusion = criteria_.includes(applicant);
+    return inclusion && !criteria_.excludes(applicant) ? inclusion : std::nullopt;
   }
 
-  // Those that have no code of their own, by name: a generic function may have many instances.
-  std::map<std::string, std::set<VirtualAddress>> wanted_holders() {
+  // Visits those that match and have no code of their own.
+  template <class Visit>
+  void for_each_wanted(Visit visit) {
     std::vector<Dwarf_Die> unmangled;
     for (const auto& [identity, function] : inlined_) {
       if (!function.is_selected && linkage_name(function.origin).empty()) {
@@ -119,21 +143,62 @@ class InliningSurvey {
     }
     std::vector<std::string> qualified = qualified_names(unmangled);
     auto next_qualified = qualified.begin();
-    std::map<std::string, std::set<VirtualAddress>> holders;
-    for (const auto& [identity, function] : inlined_) {
+    for (auto& [identity, function] : inlined_) {
       if (function.is_selected) continue;
       const std::string_view symbol = linkage_name(function.origin);
       const Name name =
           symbol.empty() ? Name{std::move(*next_qualified++), function.language} : demangle(symbol);
-      if (is_wanted(function.origin, name)) {
-        holders[name.text].insert(function.holders.begin(), function.holders.end());
-      }
+      if (const auto inclusion = inclusion_of(function, name)) visit(function, name, *inclusion);
     }
-    return holders;
+  }
+
+  void give_copies() {
+    std::vector<InlinedFunction>& given = selection_.inlined;
+    for_each_wanted(
+        [&](SurveyedFunction& function, const Name& name, Criteria::Inclusion inclusion) {
+          if (returns_async_state(function.origin)) return;
+          given.push_back({.function = {.name = async_name(function.origin, name.text),
+                                        .symbol = std::string(linkage_name(function.origin)),
+                                        .language = name.language,
+                                        .is_async_body = is_async_body(function.origin)},
+                           .declared = {info_.file_of_copy(function.first_copy),
+                                        info_.declaration(function.origin).line},
+                           .named_exactly = inclusion.named_exactly,
+                           .copies = std::move(function.copies)});
+        });
+    for (auto& [identity, function] : inlined_) {
+      if (function.is_selected && !returns_async_state(function.origin))
+        given.push_back(with_bodies(identity, function));
+    }
+    std::ranges::sort(given, {}, [](const InlinedFunction& inlined) {
+      return std::tie(inlined.function.name, inlined.function.symbol, inlined.copies[0].host);
+    });
+  }
+
+  InlinedFunction with_bodies(const std::string& identity, SurveyedFunction& function) const {
+    std::vector<const Selected*> bodies;
+    for (auto [next, end] = selected_.equal_range(identity); next != end; ++next) {
+      bodies.push_back(next->second);
+    }
+    // The function itself comes before its clones, and the second half of a split one last.
+    std::ranges::sort(bodies, {}, [](const Selected* body) {
+      return std::tuple(body->undercounted, body->function.is_clone, body->function.code.start);
+    });
+    InlinedFunction given{.function = bodies[0]->function,
+                          .declared = info_.declaration(function.origin),
+                          .named_exactly = bodies[0]->named_exactly,
+                          .copies = std::move(function.copies)};
+    given.function.name = async_name(function.origin, given.function.name);
+    for (const Selected* body : bodies) given.bodies.push_back(body->function.code.start);
+    return given;
   }
 
   void report_unreachable() {
-    auto holders = wanted_holders();
+    // By name, as a generic function may have many instances.
+    std::map<std::string, std::set<VirtualAddress>> holders;
+    for_each_wanted([&](const SurveyedFunction& function, const Name& name, Criteria::Inclusion) {
+      holders[name.text].insert(function.holders.begin(), function.holders.end());
+    });
     // Another instance or overload has code, and a result would show them under one name.
     for (Selected& selected : selection_.functions) {
       selected.undercounted |= holders.contains(selected.function.name);
@@ -156,8 +221,9 @@ class InliningSurvey {
   DebugInfo& info_;
   Criteria& criteria_;
   Selection& selection_;
-  std::unordered_multimap<std::string, Selected*> selected_;  // by source identity
-  std::unordered_map<std::string, InlinedFunction> inlined_;  // likewise
+  std::unordered_multimap<std::string, Selected*> selected_;   // by source identity
+  std::unordered_map<std::string, SurveyedFunction> inlined_;  // likewise
+  std::unordered_multimap<std::string_view, Selected*> by_bare_name_;
 };
 
 // Without DWARF, Go's table still names the functions that it inlined.

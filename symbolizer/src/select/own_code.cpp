@@ -104,12 +104,12 @@ bool OwnCode::contains(const Symbol& symbol, const Name& name) {
   return contains_source(file, symbol.name, name);
 }
 
-bool OwnCode::contains_inlined(Dwarf_Die origin, std::string_view symbol, const Name& name) {
+bool OwnCode::contains_inlined(Dwarf_Die copy, std::string_view symbol, const Name& name) {
   if (parts_.go) return parts_.go->owns(name.text);
   if (is_compiler_made(symbol.empty() ? name.text : symbol) || is_known_foreign(symbol, name)) {
     return false;
   }
-  const std::string file = parts_.debug_info()->declaration(origin).file;
+  const std::string file = parts_.debug_info()->file_of_copy(copy);
   return !file.empty() && !name.text.starts_with("__static_init") &&
          contains_source(file, symbol, name);
 }

@@ -17,7 +17,7 @@ class OwnCode {
 
   bool contains(const Symbol& symbol, const Name& name);
   // For a function that DWARF describes and no symbol names.
-  bool contains_inlined(Dwarf_Die origin, std::string_view symbol, const Name& name);
+  bool contains_inlined(Dwarf_Die copy, std::string_view symbol, const Name& name);
 
   bool has_dwarf() const { return has_dwarf_; }
   bool is_rust() const { return is_rust_; }

@@ -180,7 +180,7 @@ class Selector {
 
 Result<Selection> select_functions(const Binary& binary, const Query& query) {
   Selection own = UTRACE_TRY(Selector(binary, query, false).run());
-  const bool found_any = !own.functions.empty() || !own.unreachable.empty();
+  const bool found_any = !own.functions.empty() || !own.unreachable.empty() || !own.inlined.empty();
   if (found_any || !query.include.empty() || query.source_paths.empty()) return own;
   // The paths name none of the own code, so they must mean someone else's.
   return Selector(binary, query, true).run();

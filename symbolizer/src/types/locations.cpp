@@ -5,20 +5,14 @@
 namespace utrace::symbolizer::types {
 namespace {
 
-using Expression = std::span<const Dwarf_Op>;
 using Moment = EntryFlow::Moment;
 
 constexpr std::uint64_t kMostBytesLocated = 256;
 constexpr std::size_t kMostRangesTried = 6;
 constexpr std::int64_t kFrameAddress = 8;  // DWARF's CFA lies just above the return address
 
-struct LocationRange {
-  std::uint64_t start = 0;
-  bool throughout = false;
-  Expression expression;
-};
+}  // namespace
 
-// The earliest first.
 std::vector<LocationRange> location_ranges(Die die, unsigned name) {
   std::vector<LocationRange> ranges;
   auto attribute = die.attribute(name);
@@ -34,7 +28,7 @@ std::vector<LocationRange> location_ranges(Die die, unsigned name) {
   for (std::ptrdiff_t offset = 0;
        attribute && (offset = dwarf_getlocations(&*attribute, offset, &base, &start, &end,
                                                  &operations, &count)) > 0;) {
-    ranges.push_back({start, end == ~Dwarf_Addr{0}, {operations, count}});
+    ranges.push_back({start, end, end == ~Dwarf_Addr{0}, {operations, count}});
   }
   std::stable_sort(ranges.begin(), ranges.end(),
                    [](const auto& left, const auto& right) { return left.start < right.start; });
@@ -52,7 +46,6 @@ std::optional<std::uint64_t> literal_of(const Dwarf_Op& operation) {
   return std::nullopt;
 }
 
-// Whether these operations only cut a value to its own width, as compilers write for a bool.
 bool only_narrows(Expression rest, std::size_t size) {
   while (size == 1 && !rest.empty()) {
     const bool converts = rest[0].atom == DW_OP_convert || rest[0].atom == DW_OP_GNU_convert;
@@ -64,6 +57,8 @@ bool only_narrows(Expression rest, std::size_t size) {
   }
   return rest.empty();
 }
+
+namespace {
 
 struct Evaluation {
   const EntryFlow& registers;

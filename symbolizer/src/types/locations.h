@@ -7,6 +7,23 @@
 
 namespace utrace::symbolizer::types {
 
+using Expression = std::span<const Dwarf_Op>;
+
+struct LocationRange {
+  std::uint64_t start = 0;
+  std::uint64_t end = 0;
+  bool throughout = false;
+  Expression expression;
+};
+
+// The earliest first.
+std::vector<LocationRange> location_ranges(Die die, unsigned name);
+// The number in an operation such as DW_OP_reg5, given DW_OP_reg0.
+std::optional<int> numbered(const Dwarf_Op& operation, int first_atom);
+std::optional<std::uint64_t> literal_of(const Dwarf_Op& operation);
+// Whether these operations only cut a value to its own width, as compilers write for a bool.
+bool only_narrows(Expression rest, std::size_t size);
+
 struct Located {
   std::vector<Origin> bytes;  // of the value's start
   Pieces constants;

@@ -121,6 +121,14 @@ Signature signature_of(const Function& function, Die die, const UnitFacts& unit)
   return signature;
 }
 
+std::string parameter_name(Die parameter, const std::vector<ValueLayout>& earlier) {
+  const std::string_view name = parameter.name();
+  // The parameters of a pack share one name.
+  const bool repeated = std::ranges::count(earlier, name, &ValueLayout::name) != 0;
+  const bool blank = name.empty() || name == "_" || name.starts_with('~');
+  return blank || repeated ? "arg" + std::to_string(earlier.size() + 1) : std::string(name);
+}
+
 std::vector<Die> types_of(const std::vector<Die>& parameters) {
   std::vector<Die> types;
   types.reserve(parameters.size());

@@ -34,6 +34,8 @@ struct Signature {
 
 Signature signature_of(const Function& function, Die die, const UnitFacts& unit);
 
+// "arg2" for a second one that has none.
+std::string parameter_name(Die parameter, const std::vector<ValueLayout>& earlier);
 std::vector<Die> types_of(const std::vector<Die>& parameters);
 
 }  // namespace utrace::symbolizer::types

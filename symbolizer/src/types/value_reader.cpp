@@ -64,13 +64,9 @@ struct ValueReader::State {
     std::vector<ValueLayout> all;
     for (std::size_t index = 0; index < std::min(parameters.size(), kMostArgumentsRead); ++index) {
       const Die& parameter = parameters[index];
+      std::string name = types::parameter_name(parameter, all);
       all.push_back(layout(parameter.reference(DW_AT_type), syntax, std::move(places[index])));
-      const std::string_view name = parameter.name();
-      // The parameters of a pack share one name.
-      const bool repeated = std::any_of(all.begin(), all.end(),
-                                        [&](const ValueLayout& one) { return one.name == name; });
-      const bool blank = name.empty() || name == "_" || name.starts_with('~');
-      all.back().name = blank || repeated ? fmt::format("arg{}", index + 1) : name;
+      all.back().name = std::move(name);
     }
     return all;
   }

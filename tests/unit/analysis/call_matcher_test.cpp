@@ -58,6 +58,48 @@ class MatcherTest : public testing::Test, public CallSink {
 
 using Move = trace::StackMove::Kind;
 
+// In f: a copy of g that holds one of h, and then another of h.
+class InlinedMatcherTest : public MatcherTest {
+ public:
+  InlinedMatcherTest() {
+    send(trace::InlinedCopy{.id = 1, .function = g});
+    send(trace::InlinedCopy{.id = 2, .parent = 1, .function = h});
+    send(trace::InlinedCopy{.id = 3, .function = h, .loops_to_entry = true});
+    enter(f, 0);
+  }
+  void enter_copy(trace::CopyId id) {
+    send(trace::Entry{now += 10, thread, catalog.copy(id).function, {0, kTop, site, id}});
+  }
+  void leave_copy(trace::CopyId id, bool unwound = false) {
+    send(trace::Exit{now += 10, thread, {0, kTop, site, id}, false, 0, {}, unwound});
+  }
+};
+
+TEST_F(InlinedMatcherTest, ExitOfACopyEndsThoseWithinItAndNoOthers) {
+  leave_copy(1);
+  enter_copy(1);
+  enter_copy(2);
+  leave_copy(3);
+  leave_copy(1, true);
+  leave(0);
+  EXPECT_EQ(result(), "h 2 unwound 20; g 1 unwound 30; f 0 return 60");
+}
+
+TEST_F(InlinedMatcherTest, NeighbourEndsACopyAndALoopBeginsNoNewCall) {
+  enter_copy(1);
+  enter_copy(3);
+  enter_copy(3);
+  leave(0);
+  EXPECT_EQ(result(), "g 1 return 10; h 1 return 20; f 0 return 40");
+}
+
+TEST_F(InlinedMatcherTest, CopyThatIsEnteredAgainHasLostItsExit) {
+  enter_copy(1);
+  enter_copy(1);
+  leave_copy(1);
+  EXPECT_EQ(result(), "g 1 lost; g 1 return 10; f 0 open");
+}
+
 TEST_F(MatcherTest, SplitOffHalfIsACallOnlyWhereItsHeadWasInlined) {
   constexpr trace::FunctionId part = loop + 1;
   send(trace::FunctionInfo{.id = part, .name = "h.part", .address = 0x50, .continues = 0x30});
