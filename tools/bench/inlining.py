@@ -1,6 +1,7 @@
 """Inlined copies: how long finding them takes, and how many are traced exactly."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -74,15 +75,12 @@ def generated_programs(seeds: int) -> list[Row]:
     )
     report = subprocess.run(check, capture_output=True, text=True).stdout
     rows = []
-    for line in report.splitlines():
-        if line.startswith(" "):
-            continue
-        compiler, percent, *_, wrong, _, compared, _, _, _ = line.split()
-        rows.append(rate_row(f"{compiler} generated programs", int(percent.rstrip("%"))))
+    summary = r"(\S+): (\d+)% of copies exact; (\d+) of (\d+) exact counts wrong; (\d+) lack"
+    for compiler, percent, wrong, compared, idle in re.findall(summary, report):
+        rows.append(rate_row(f"generated programs, {compiler}", int(percent)))
         counts = f"{wrong} of {compared}"
-        rows.append(
-            Row("Counts shown as exact that are wrong", counts, target="0", met=wrong == "0")
-        )
+        rows.append(Row("Exact counts that are wrong", counts, target="0", met=wrong == "0"))
+        rows.append(Row("Exact counts that lack deleted calls", f"{idle} of {compared}"))
     return rows
 
 

@@ -1,6 +1,9 @@
 #!/usr/bin/env python3
 """Builds generated programs with and without inlining, and compares utrace's counts.
 
+A compiler may delete a call that has no effect, and leave no trace of it. A count that lacks only
+such calls is reported apart from the wrong ones.
+
 Usage: compare.py FOLDER [FIRST_SEED [LAST_SEED]]. Needs the privileges to trace.
 """
 
@@ -23,13 +26,17 @@ COMPILERS = {
     "clang++": (CPP, "clang++ -O0 -g", "clang++ -O2 -g"),
     "rustc": (RUST, RUSTC, f"{RUSTC} -C opt-level=3"),
 }
+EFFECTS = ("tick", "probe")
+
+Counts = collections.Counter[str]
 
 
 @dataclass
 class Outcome:
     # Of the copies that hold a call: by why they are not exact, or by "exact".
-    copies: collections.Counter[str] = field(default_factory=collections.Counter)
+    copies: Counts = field(default_factory=collections.Counter)
     exact_counts: int = 0  # of inlined functions, compared
+    without_idle_calls: int = 0
     wrong: list[str] = field(default_factory=list)
 
     @property
@@ -45,9 +52,19 @@ def utrace(kind: str, *arguments: str | Path) -> tuple[list[dict[str, Any]], str
     return [line for line in lines if line["type"] == kind], "\n".join(printed)
 
 
-def count_copies(matches: list[dict[str, Any]]) -> collections.Counter[str]:
+def count_copies(matches: list[dict[str, Any]]) -> Counts:
     copies = [copy for match in matches for copy in match["copies"] if copy["has_call"]]
     return collections.Counter(copy["reason"] or "exact" for copy in copies)
+
+
+def true_counts(calls: list[dict[str, Any]]) -> tuple[Counts, Counts]:
+    """Each function's calls, and those of them that had an effect. Callees come first."""
+    with_effect = set()
+    for call in calls:
+        if call["id"] in with_effect or call["name"].endswith(EFFECTS):
+            with_effect |= {call["id"], call["parent_id"]}
+    effective = [call["name"] for call in calls if call["id"] in with_effect]
+    return collections.Counter(call["name"] for call in calls), collections.Counter(effective)
 
 
 def compare(compiler: str, seed: int, folder: Path, outcome: Outcome) -> None:
@@ -55,29 +72,29 @@ def compare(compiler: str, seed: int, folder: Path, outcome: Outcome) -> None:
     source = folder / f"{compiler}-{seed}" / f"generated{language.suffix}"
     source.parent.mkdir(parents=True, exist_ok=True)
     source.write_text(program(seed, language))
-    pattern = ("-F", f"{language.prefix}f_*")
-    results = []
-    for name, command in (("plain", plain), ("inlined", optimised)):
-        built = source.parent / name
+    reference, inlined = source.parent / "plain", source.parent / "inlined"
+    for built, command in ((reference, plain), (inlined, optimised)):
         subprocess.run([*command.split(), "-o", built, source], check=True)
-        results.append(utrace("function", "profile", "--json", *pattern, "--", built))
-    (plain_rows, expected_output), (rows, output) = results
-    if output != expected_output:
-        outcome.wrong.append(f"{source}: printed {output}, not {expected_output}")
+    pattern = ("-F", f"{language.prefix}f_*")
+    effects = [f"--function={language.prefix}{name}" for name in EFFECTS]
+    calls, expected = utrace("call", "--json", "-m", "32m", *pattern, *effects, "--", reference)
+    rows, printed = utrace("function", "profile", "--json", *pattern, "--", inlined)
+    if printed != expected:
+        outcome.wrong.append(f"{source}: printed {printed}, not {expected}")
 
-    truth = {row["name"]: row["count"] for row in plain_rows}
-    counts: collections.Counter[str] = collections.Counter()
+    truth, effective = true_counts(calls)
+    counts: Counts = collections.Counter()
     for row in rows:
         counts[row["name"]] += row["count"]
-    matches, _ = utrace("match", "list", "--json", *pattern, source.parent / "inlined")
+    matches, _ = utrace("match", "list", "--json", *pattern, inlined)
     outcome.copies += count_copies(matches)
     marked = {match["name"] for match in matches if match["undercounted"] or match["reason"]}
     for name in sorted({match["name"] for match in matches if match["copies"]} - marked):
         outcome.exact_counts += 1
-        if counts[name] != truth.get(name, 0):
-            outcome.wrong.append(
-                f"{source}: {name} ran {truth.get(name, 0)} times, not {counts[name]}"
-            )
+        if not effective[name] <= counts[name] <= truth[name]:
+            outcome.wrong.append(f"{source}: {name} ran {truth[name]} times, not {counts[name]}")
+        elif counts[name] < truth[name]:
+            outcome.without_idle_calls += 1
 
 
 def check(compiler: str, seeds: range, folder: Path) -> Outcome:
@@ -96,7 +113,8 @@ def main() -> int:
         outcome = check(compiler, range(seeds[0], seeds[-1] + 1), Path(sys.argv[1]))
         wrong += len(outcome.wrong)
         print(f"{compiler}: {outcome.rate:.0%} of copies exact;", end=" ")
-        print(f"{len(outcome.wrong)} of {outcome.exact_counts} exact counts wrong")
+        print(f"{len(outcome.wrong)} of {outcome.exact_counts} exact counts wrong;", end=" ")
+        print(f"{outcome.without_idle_calls} lack calls that had no effect")
         for reason, count in outcome.copies.most_common():
             print(f"  {count:5} {reason}")
         for line in outcome.wrong:
