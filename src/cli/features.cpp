@@ -81,7 +81,8 @@ std::vector<ViewEntry> all_views() {
        Input::events,
        make_info_command,
        "What a recording holds",
-       {"info shop.utrace"}},
+       {"info shop.utrace"},
+       "[options] [FILE]"},
       {"export",
        "",
        Input::calls,
@@ -100,7 +101,8 @@ std::vector<ViewEntry> all_views() {
        Input::target_only,
        make_doctor_command,
        "What this kernel and these privileges allow",
-       {"doctor", "doctor -p 4242"}},
+       {"doctor", "doctor -p 4242"},
+       "[-p PID]"},
   };
 }
 
