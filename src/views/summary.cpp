@@ -54,7 +54,8 @@ void note_polls(std::vector<std::string>& notes, const trace::Catalog& catalog) 
       notes,
       names_where(catalog, [&](const auto& function) { return catalog.has_polls(function.id); }),
       catalog.joins_polls()
-          ? "shown as polls, as spans need debug = true, and --async also when recording"
+          ? "shown as polls, as spans need debug = true, --async also when recording, and "
+            "a future that inlining left within reach"
           : "shown as polls, without the waits between them (--async gives wall times)");
 }
 
