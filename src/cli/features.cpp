@@ -102,7 +102,7 @@ std::vector<ViewEntry> all_views() {
        make_doctor_command,
        "What this kernel and these privileges allow",
        {"doctor", "doctor -p 4242"},
-       "[-p PID]"},
+       "[options] [-p PID]"},
   };
 }
 
