@@ -49,13 +49,10 @@ static __always_inline void charge(enum timeline_source source, __u64 since_ns) 
                        UNTIMED_COST_NS + (ns < MOST_COST_NS ? ns : MOST_COST_NS));
 }
 
-/* Nonzero on failure. */
+/* Nonzero on failure. Debian's 6.12 does not offer bpf_perf_event_read_value to uprobe programs. */
 static __noinline int read_cpu_counter(__u32 counter, __u64* count) {
-  struct bpf_perf_event_value value;
-  long error = bpf_perf_event_read_value(
-      &cpu_counters, bpf_get_smp_processor_id() * counter_count + counter, &value, sizeof(value));
-  *count = value.counter;
-  return error;
+  *count = bpf_perf_event_read(&cpu_counters, bpf_get_smp_processor_id() * counter_count + counter);
+  return (__s64)*count < 0;
 }
 
 static __noinline struct thread_offsets* own_offsets(void) {

@@ -57,7 +57,8 @@ make_initramfs() {
 }
 
 boot() {
-  local accelerator=(-accel "tcg,thread=multi" -cpu Nehalem)
+  # With a thread for each CPU, qemu 7.2 can run stale code where the kernel has patched itself.
+  local accelerator=(-accel "tcg,thread=single" -cpu Nehalem)
   # A /dev/kvm without these instructions runs only kernels that were built for it.
   if [ -w /dev/kvm ] && grep -qwE 'vmx|svm' /proc/cpuinfo; then
     accelerator=(-accel kvm -cpu host)

@@ -33,10 +33,6 @@ enum { BPF_RB_AVAIL_DATA = 0, BPF_RB_NO_WAKEUP = 1, BPF_RB_FORCE_WAKEUP = 2 };
 #define TASK_TRACED 8
 #define TASK_DEAD 0x80
 
-struct bpf_perf_event_value {
-  __u64 counter, enabled, running;
-};
-
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
 struct ns_common {

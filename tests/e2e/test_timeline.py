@@ -167,7 +167,8 @@ def test_tables_have_the_split_and_the_counters(recording):
     table = utrace("profile", "-i", recording).stdout
     assert re.search(r"RUNNING +RUNNABLE +BLOCKED +page-faults +FUNCTION", table)
     assert "openat [syscall]" in table
-    assert re.search(r"RUNNING +RUNNABLE +BLOCKED", utrace("top", "-i", recording, "--batch").stdout)
+    top = utrace("top", "-i", recording, "--batch").stdout
+    assert re.search(r"RUNNING +RUNNABLE +BLOCKED", top)
 
 
 def test_track_is_kept_and_can_be_added_later(recording):

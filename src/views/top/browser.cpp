@@ -12,6 +12,14 @@
 namespace utrace::views {
 namespace {
 
+// Passes over the columns that this source has nothing for.
+std::size_t next_top_column(std::size_t column, std::size_t step, const trace::Catalog& catalog) {
+  do {
+    column = (column + step) % kTopColumns.size();
+  } while (kTopColumns[column].needs_sched && !catalog.header().watched.scheduling);
+  return column;
+}
+
 // Two lines of header, the columns' titles, a message and the keys.
 constexpr std::size_t kFrameHeight = 5;
 
@@ -98,8 +106,10 @@ void Browser::press_character(char character) {
     case 'p': paused_ = !paused_ && !ended_; return refresh();
     case 'q': quit_ = true; return;
     case '>':
-    case 's': sorted_column_ = (sorted_column_ + 1) % kTopColumns.size(); break;
-    case '<': sorted_column_ = (sorted_column_ + kNameColumn) % kTopColumns.size(); break;
+    case 's': sorted_column_ = next_top_column(sorted_column_, 1, context_.catalog); break;
+    case '<':
+      sorted_column_ = next_top_column(sorted_column_, kNameColumn, context_.catalog);
+      break;
     case 'r': reversed_ = !reversed_; break;
     case 'w': whole_run_ = !whole_run_; break;
     case '/':
