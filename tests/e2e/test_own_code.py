@@ -118,7 +118,7 @@ def test_release_build_with_dwarf_names_the_hosts_of_what_was_inlined():
 
 @pytest.mark.parametrize("compiler", ["g++ -O2 -g", "g++ -O2", "clang++ -O2 -g", "g++ -O2 -static"])
 def test_cpp_without_the_standard_library(compiler):
-    assert names(build("symbols/store.cpp", compiler)) == STORE
+    assert names(build("symbols/store.cpp", compiler), "--inlined", "off") == STORE
 
 
 @pytest.mark.parametrize(

@@ -45,7 +45,8 @@ def test_clone_has_its_source_name_and_no_false_arguments():
 def test_split_function_counts_each_call_once():
     assert "guarded.part.0" in symbols_of(optimised())
     # All 100 calls through the pointer, and the 50 inlined ones that get past the first line.
-    assert call_count("-F", "guarded") == 150
+    assert call_count("--inlined", "off", "-F", "guarded") == 150
+    assert call_count("-F", "guarded") == 200
 
 
 def test_folded_function_is_found_by_either_name_and_probed_once():

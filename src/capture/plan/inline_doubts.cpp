@@ -75,10 +75,9 @@ class Doubter {
     });
   }
 
-  // An unrolled or rotated loop around the copy looks like one within it. Compilers treat only
-  // small bodies so, which make few other calls. Marks tell the two apart for certain.
+  // An unrolled or rotated loop around the copy looks like one within it. A call that is made
+  // once on every way through tells the two apart, and so do marks.
   bool repeats() const {
-    constexpr std::size_t kCallsOfLargeCopy = 3;
     std::map<std::tuple<symbolizer::SourcePoint, std::uint32_t, VirtualAddress>, std::set<Index>>
         alike;
     for (const Index at : region_.anchors) {
@@ -91,8 +90,11 @@ class Doubter {
     for (auto& [key, calls] : alike) {
       (calls.size() > 1 && follows_itself(calls) ? repeated : single).merge(calls);
     }
-    if (first_test_recurs_in_loop()) return true;
-    return !repeated.empty() && single.size() < kCallsOfLargeCopy && runs_without(repeated, single);
+    std::erase_if(single, [&](Index at) { return flow_[at].source.line == 0; });
+    const auto is_repeated = [&](Index at) { return repeated.contains(at); };
+    if (std::ranges::any_of(first_anchors_, is_repeated) || first_test_recurs_in_loop())
+      return true;
+    return !repeated.empty() && runs_without(repeated, single);
   }
 
   // Whether some way through the region makes one of `calls`, and none of `others`.
