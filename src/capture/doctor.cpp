@@ -141,7 +141,7 @@ void check_target(const CaptureOptions& options, const Process& process, Finding
   if (!hazard && program) hazard = uretprobe_hazard(*program);
   findings.push_back({"exit probes", Level::ok,
                       hazard ? fmt::format("breakpoints only, as {}", *hazard)
-                             : "breakpoints, and uretprobes on leaves"});
+                             : "breakpoints, and uretprobes where they are safe"});
   if (status->seccomp)
     findings.push_back(
         {"seccomp", Level::ok, "a filter is installed, and the probes are chosen to pass it"});

@@ -11,7 +11,7 @@ import pytest
 from harness import run, started, tracing, utrace
 from processes import wait_until
 
-EXACT = ("--max-overhead", "off")
+EXACT = ("--max-overhead", "off", "--inlined", "off")
 
 
 def real_cargo():
@@ -37,7 +37,7 @@ def instruction_offsets(path):
 def test_every_site_starts_a_safe_instruction(library):
     path = run("g++", f"-print-file-name={library}").stdout.strip()
     mnemonics = instruction_offsets(path)
-    matches = utrace("list", "--json", path, "-F", "*").of_type("match")
+    matches = utrace("list", "--json", path, "-F", "*", "--inlined", "off").of_type("match")
     with_code = [match for match in matches if match["symbol"]]
     assert sum(match["probeable"] for match in with_code) > 0.97 * len(with_code) > 1000
     for match in matches:

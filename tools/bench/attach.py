@@ -12,7 +12,7 @@ def many_functions(count: int) -> Path:
     source = WORK / f"many{count}.s"
     WORK.mkdir(parents=True, exist_ok=True)
     body = ".globl {0}\n.type {0},@function\n{0}: push %rbx\ncall getchar@PLT\npop %rbx\nret\n.size {0},.-{0}\n"
-    names = ["main", *(f"f{number}" for number in range(count))]
+    names = ["main", *(f"step_{number}" for number in range(count))]
     source.write_text("".join(map(body.format, names)) + '.section .note.GNU-stack,"",@progbits\n')
     return build(source, "gcc")
 
@@ -21,7 +21,7 @@ def utrace_seconds(program: Path, and_out: bool) -> float:
     with started(program) as target:
         time.sleep(0.1)
         start = time.perf_counter()
-        with tracers.attached("utrace: tracing", UTRACE, "-p", target.pid, "-F", "f[0-9]*"):
+        with tracers.attached("utrace: tracing", UTRACE, "-p", target.pid, "-F", "step_*"):
             live = time.perf_counter()
         return (time.perf_counter() if and_out else live) - start
 
@@ -32,7 +32,7 @@ def run(quick: bool) -> list[Row]:
     # bpftrace takes minutes here, nearly all of them to close its probes one by one.
     with started(many_functions(few)):
         start = time.perf_counter()
-        with tracers.bpftrace(many_functions(few), ["f*"]):
+        with tracers.bpftrace(many_functions(few), ["step_*"]):
             pass
         theirs = time.perf_counter() - start
     live = median(3, lambda: utrace_seconds(many_functions(many), False))

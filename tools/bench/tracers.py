@@ -80,17 +80,11 @@ def bpftrace_script(program: Path, symbols: Sequence[str]) -> str:
 @contextlib.contextmanager
 def bpftrace(program: Path, symbols: Sequence[str]) -> Iterator[None]:
     limits = ("BPFTRACE_MAX_PROBES=9999", "BPFTRACE_MAX_BPF_PROGS=9999")
-    command = (
-        "bpftrace",
-        "-B",
-        "line",
-        "-o",
-        "/dev/stderr",
-        "-e",
-        bpftrace_script(program, symbols),
-    )
+    to_stderr = ("sh", "-c", 'exec "$@" >&2', "sh")
+    command = (*to_stderr, "bpftrace", "-B", "none", "-e", bpftrace_script(program, symbols))
     with attached("attached", "prlimit", "--nofile=16384", "env", *limits, *command):
         yield
+        time.sleep(0.05)  # it misses a SIGINT that comes while it prints
 
 
 @contextlib.contextmanager

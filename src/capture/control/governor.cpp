@@ -8,7 +8,7 @@
 namespace utrace::capture {
 namespace {
 
-constexpr std::uint64_t kCalmStepNs = 100 * kMillisecond;
+constexpr std::uint64_t kCalmStepNs = 50 * kMillisecond;
 constexpr std::uint64_t kAlertStepNs = 20 * kMillisecond;
 
 }  // namespace

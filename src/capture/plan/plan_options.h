@@ -7,7 +7,7 @@
 namespace utrace::capture {
 
 enum class ExitProbes : std::uint8_t {
-  automatic,  // as `sites`, with a uretprobe on sealed leaves
+  automatic,  // as `sites`, with a uretprobe on sealed functions
   sites,      // breakpoints only, slid back from a `ret` to an emulated instruction where possible
   ret,        // breakpoints on the `ret` instructions themselves
   uretprobe,  // always; can crash a program that unwinds, walks or switches its stack

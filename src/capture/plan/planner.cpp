@@ -13,6 +13,8 @@ namespace {
 using symbolizer::RegisterSet;
 
 constexpr std::size_t kMaxFollowedParts = 32;
+// Rules out recursion, and stays far below the kernel's 64 pending uretprobes a thread.
+constexpr unsigned kMaxSealedDepth = 6;
 constexpr std::size_t kMaxCachedBodies = 4096;
 constexpr std::uint64_t kNeighbourBytes = 256;
 
@@ -129,6 +131,33 @@ OrSkip<std::shared_ptr<const Body>> Planner::followed_body(VirtualAddress addres
   return cached->second = std::make_shared<const Body>(std::move(*body));
 }
 
+// Whether a uretprobe is safe on it: all the code that can run before it returns is known, and
+// none of that unwinds, walks or switches the stack.
+bool Planner::is_sealed(const Body& body, unsigned depth) {
+  if (!body.departures.empty() || !body.inner_jumps.empty()) return false;
+  const auto is_opaque = [&](const Instruction& instruction) {
+    return instruction.flow == Flow::system_call || instruction.flow == Flow::indirect_call ||
+           (instruction.flow == Flow::call && !file_.code_around(instruction.target));
+  };
+  const auto calls_unsealed = [&](const Instruction& instruction) {
+    return instruction.flow == Flow::call && !is_sealed_callee(instruction.target, depth + 1);
+  };
+  // The cheapest test first.
+  return std::ranges::none_of(body.code, is_opaque) &&
+         std::ranges::none_of(body.code, calls_unsealed) && keeps_to_its_frame(body);
+}
+
+bool Planner::is_sealed_callee(VirtualAddress start, unsigned depth) {
+  if (depth > kMaxSealedDepth) return false;
+  const auto [known, added] = sealed_callees_.try_emplace({start, depth}, false);
+  if (added) {
+    const auto body = followed_body(start);
+    known->second = body && (*body)->range.start == start && is_sealed(**body, depth) &&
+                    !follows_frame_chain(**body);
+  }
+  return known->second;
+}
+
 // A uretprobe replaces the word at the stack pointer, and must do so once a call.
 std::optional<Site> Planner::return_probe(const Part& part) const {
   const Body& body = *part.body;
@@ -179,7 +208,7 @@ OrSkip<std::vector<Site>> Planner::exits_of(const Part& part, const PlanRequest&
   }
 
   if (options_.exit_probes == ExitProbes::automatic && !request.go && part.entered_at.empty() &&
-      is_sealed_leaf(body)) {
+      is_sealed(body)) {
     const auto probe = return_probe(part);
     const bool steps = std::ranges::count(*sites, Probing::stepped, &Site::probing) > 0;
     if (probe && (probe->probing == Probing::emulated || steps)) return std::vector{*probe};

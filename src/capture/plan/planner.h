@@ -42,11 +42,14 @@ class Planner {
 
   OrSkip<std::shared_ptr<const Body>> followed_body(VirtualAddress address);
   OrSkip<std::vector<Site>> exits_of(const Part& part, const PlanRequest& request);
+  bool is_sealed(const Body& body, unsigned depth = 0);
+  bool is_sealed_callee(VirtualAddress start, unsigned depth);
   std::optional<Site> return_probe(const Part& part) const;
 
   CodeMap file_;
   PlanOptions options_;
   std::map<VirtualAddress, OrSkip<std::shared_ptr<const Body>>> followed_;
+  std::map<std::pair<VirtualAddress, unsigned>, bool> sealed_callees_;  // at each depth
   std::set<VirtualAddress> keeping_results_;
 };
 

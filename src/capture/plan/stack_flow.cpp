@@ -90,8 +90,8 @@ std::vector<StackState> stack_flow(const Body& body) {
   return states;
 }
 
-bool is_sealed_leaf(const Body& body) {
-  if (body.has_calls || !body.departures.empty() || !body.inner_jumps.empty()) return false;
+bool keeps_to_its_frame(const Body& body) {
+  if (!body.departures.empty() || !body.inner_jumps.empty()) return false;
   const std::vector<StackState> states = stack_flow(body);
   const std::vector<bool> reached = body.reached_from({0});
   for (Body::Index index = 0; index < body.code.size(); ++index) {
@@ -99,9 +99,27 @@ bool is_sealed_leaf(const Body& body) {
     const Flow flow = body.code[index].flow;
     const auto sp = states[index].sp;
     if (!sp || *sp > 0 || flow == Flow::halt || (flow == Flow::ret && *sp != 0)) return false;
+    if (flow == Flow::system_call || flow == Flow::indirect_call) return false;
     if (exposes_return_address(states[index], body.effects(index))) return false;
   }
   return std::ranges::any_of(body.returns, [&](Body::Index index) { return reached[index]; });
+}
+
+bool follows_frame_chain(const Body& body) {
+  const std::vector<StackState> states = stack_flow(body);
+  bool own_bp = false;
+  for (Body::Index index = 0; index < body.code.size(); ++index) {
+    const Effects effects = body.effects(index);
+    const bool saves = effects.operation == Effects::Operation::push && !effects.memory;
+    if (!own_bp && !saves && (effects.reads & set_of(Register::rbp)) != 0) return true;
+    own_bp |= (effects.writes & set_of(Register::rbp)) != 0;
+    if (states[index].bp && effects.memory && effects.memory->read &&
+        moved(states[index].of(effects.memory->base), effects.memory->displacement) ==
+            states[index].bp) {
+      return true;
+    }
+  }
+  return false;
 }
 
 bool is_uneventful(const Effects& effects, bool bp_is_frame) {

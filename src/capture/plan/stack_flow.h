@@ -23,9 +23,12 @@ struct StackState {
 // The state before each instruction.
 std::vector<StackState> stack_flow(const Body& body);
 
-// Whether a uretprobe is safe on it: it only computes and returns, and nothing can see or move its
-// return address meanwhile.
-bool is_sealed_leaf(const Body& body);
+// Whether it only computes, makes direct calls and returns, and neither sees nor moves its return
+// address.
+bool keeps_to_its_frame(const Body& body);
+
+// Whether it reads its caller's frame pointer, which leads to the return addresses further up.
+bool follows_frame_chain(const Body& body);
 
 // Whether the instruction can neither fault nor take long, so a probe may move across it.
 bool is_uneventful(const symbolizer::Effects& effects, bool bp_is_frame);

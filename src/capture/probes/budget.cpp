@@ -15,8 +15,8 @@ constexpr double kBurstPart = 0.2;
 constexpr double kPartAfterPausing = 0.4;
 constexpr double kPartAfterGivingBack = 0.3;
 
-// A peak may cost this much, or two seconds' limit, before anything is paused.
-constexpr double kMostCreditNs = 200e6;
+// A peak may cost this much, or a second's limit, before anything is paused.
+constexpr double kMostCreditNs = 100e6;
 constexpr std::uint64_t kLeastBurstGapNs = 100 * kMillisecond;
 constexpr std::uint64_t kMostBurstGapNs = 5 * kSecond;
 constexpr unsigned kBurstsToJudge = 3;
@@ -25,7 +25,7 @@ constexpr unsigned kMostPauseDoublings = 6;
 // Probes can take nearly all of the time, and the little that is left is then mostly error.
 constexpr double kLeastUsefulShare = 0.1;
 
-double credit_ns(double limit) { return std::min(kMostCreditNs, 2e9 * limit); }
+double credit_ns(double limit) { return std::min(kMostCreditNs, 1e9 * limit); }
 
 double total_cost_ns(const std::vector<FunctionLoad>& loads, bool only_named = false) {
   return std::accumulate(loads.begin(), loads.end(), 0.0,
@@ -85,7 +85,7 @@ std::vector<trace::FunctionId> Budget::choose(std::vector<FunctionLoad> loads, P
   }
   if (!paused.empty()) next_burst_ns_ = std::max(next_burst_ns_, now_ns + kLeastBurstGapNs);
   // Enough to ride out the moment until the probes are gone.
-  balance_ns_ = credit_ns(limit_) / 32;
+  balance_ns_ = credit_ns(limit_) / 16;
   return paused;
 }
 

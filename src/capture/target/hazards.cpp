@@ -18,7 +18,7 @@ std::optional<std::string> uretprobe_hazard(const symbolizer::Binary& program) {
     if (program.uses_symbol(timer)) return fmt::format("it uses {}", timer);
   }
   // Rust's runtime has a signal stack too, but only to report a stack overflow and abort.
-  if (program.uses_symbol("sigaltstack") && !program.uses_symbol("rust_eh_personality")) {
+  if (program.uses_symbol("sigaltstack") && !program.symbol_address("rust_eh_personality")) {
     return "it uses sigaltstack";
   }
   return std::nullopt;

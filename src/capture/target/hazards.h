@@ -8,8 +8,8 @@
 
 namespace utrace::capture {
 
-// A uretprobe on a leaf is harmless unless a signal handler unwinds, walks or changes the stack
-// while the leaf runs. These give the sign that the target may have such a handler, if any.
+// A uretprobe on a sealed function is harmless unless a signal handler unwinds, walks or changes
+// the stack while it runs. These give the sign that the target may have such a handler, if any.
 std::optional<std::string> uretprobe_hazard(const ProcessStatus& status);
 // For handlers that are yet to be installed: what the program's own file asks of libc.
 std::optional<std::string> uretprobe_hazard(const symbolizer::Binary& program);

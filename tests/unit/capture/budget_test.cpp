@@ -15,10 +15,9 @@ constexpr Period kBurst{Budget::kBurstNs, Budget::kBurstNs};
 
 std::uint64_t percent(double share) { return share * kMillisecond; }  // of kBusyTenth
 
-TEST(Budget, LetsAPeakThroughAndStopsFullLoadWithinAThirdOfASecond) {
+TEST(Budget, LetsAPeakThroughAndStopsFullLoadWithinAFifthOfASecond) {
   Budget budget(0.1);
   EXPECT_EQ(budget.spend(kBusyTenth, percent(5)), Budget::Balance::full);
-  EXPECT_EQ(budget.spend(kBusyTenth, percent(95)), Budget::Balance::spending);
   EXPECT_EQ(budget.spend(kBusyTenth, percent(95)), Budget::Balance::spending);
   EXPECT_EQ(budget.spend(kBusyTenth, percent(95)), Budget::Balance::exhausted);
 }

@@ -120,6 +120,16 @@ TEST(Uretprobe, IsNotUsedWhereTheReturnAddressCanBeSeen) {
   EXPECT_EQ(plan_of({"55 5d c3"}, {}, {.go = true}), "0; 2*");
 }
 
+TEST(Uretprobe, ServesACallerWhoseCalleesAreAllKnownAndHarmless) {
+  const std::string caller = "55 e8fa000000 5d c3";
+  EXPECT_EQ(plan_of({caller, "55 4889e5 89f8 5d c3"}, {}), "0; uretprobe 0");
+  EXPECT_EQ(plan_of({caller, "55 ffd7 5d c3"}, {}), "0; 7*");             // call *%rdi
+  EXPECT_EQ(plan_of({caller, "0f05 c3"}, {}), "0; 7*");                   // syscall
+  EXPECT_EQ(plan_of({caller, "55 e8fafeffff 5d c3"}, {}), "0; 7*");       // calls back
+  EXPECT_EQ(plan_of({caller, "55 4889e5 488b4500 5d c3"}, {}), "0; 7*");  // mov (%rbp),%rax
+  EXPECT_EQ(plan_of({caller, "488b4508 c3"}, {}), "0; 7*");               // mov 8(%rbp),%rax
+}
+
 TEST(TailCall, IsFollowedToTheCalleesExits) {
   EXPECT_EQ(plan_of({"e9fb000000", "55" + kCall + "5d c3"}), "0; 107*");
   EXPECT_EQ(plan_of({"e9fb000000", "55 5d c3"}, {}), "0; uretprobe 100");

@@ -8,7 +8,10 @@ __attribute__((noinline)) long leaf(long value) { return value + sink; }
 
 __attribute__((noinline)) static long helper(long value) { return value - sink; }
 
-__attribute__((noinline)) long caller(long value) { return helper(value) + 1; }
+/* Through a pointer, so that a tracer cannot know what it calls. */
+static long (*volatile step)(long) = helper;
+
+__attribute__((noinline)) long caller(long value) { return step(value) + 1; }
 
 static double time_of(long (*function)(long), long calls) {
   struct timespec start;
