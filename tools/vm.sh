@@ -7,6 +7,7 @@
 # The machine has two CPUs and no network. It sees the host's files, and of what it writes only
 # what is under build/ lasts. Both output streams come on standard output, and the exit status is
 # the command's. VM_TIMEOUT limits the run (default: 30m).
+# Without KVM its clock can run at the wrong speed, so times measured there mean nothing.
 set -euo pipefail
 
 # In the order of their dependencies. A kernel has some of them built in.
