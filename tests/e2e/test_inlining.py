@@ -154,4 +154,5 @@ def test_tokio_is_unharmed_with_every_copy_probed():
         assert not re.match("v|lock|notrack|syscall|ud2|int3|cs|ds", mnemonics[site]), hex(site)
     traced = utrace("profile", "--json", *everything, "--", shop("release"), 20)
     assert run(shop("release"), 20).stdout in traced.stderr
-    assert traced.counts["shop::pricing::tax_percent"] > 0
+    assert traced.counts["shop::pricing::tax_percent"] == 20
+    assert traced.summary["unwound"] == 0

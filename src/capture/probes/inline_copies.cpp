@@ -27,11 +27,29 @@ SiteId ProbeTable::inline_site_for(ModuleId module, const Site& site) {
   return shared ? *shared : new_site(module, site);
 }
 
+// A host's entry may have slid past a copy's first instructions. It then comes back to them.
+void ProbeTable::keep_entry_first(SiteId id) {
+  ProbeSite& early = sites_[id];
+  const auto& starts = modules_[early.module].functions_at;
+  const auto next = starts.upper_bound(early.site.address);
+  if (next == starts.begin()) return;
+  std::vector<SiteId>& of_host = functions_[std::prev(next)->second].sites;
+  const SiteId late_id = of_host.front();
+  ProbeSite& late = sites_[late_id];
+  if (late_id < unpublished_ || late.site.address <= early.site.address) return;
+  early.site.entry = std::exchange(late.site.entry, false);
+  early.entry_of = std::exchange(late.entry_of, trace::kNoFunction);
+  early.entry_program = late.entry_program;
+  of_host.front() = id;
+  if (late.site.exit || !late.inline_steps.empty()) of_host.push_back(late_id);
+}
+
 trace::InlinedCopy ProbeTable::place_copy(FunctionId id, const CopyPlan& plan) {
   ProbedFunction& function = functions_[id];
   const trace::CopyId copy = ++copy_count_;
   for (const CopyProbe& probe : plan.probes) {
     const SiteId site = inline_site_for(function.module, probe.site);
+    keep_entry_first(site);
     ProbeSite& placed = sites_[site];
     const InlineStep step{copy, id, probe.kind, probe.condition};
     auto& steps = placed.inline_steps;

@@ -105,6 +105,7 @@ class ProbeTable {
   void place(FunctionId id, const FunctionPlan& plan);
   bool replan(FunctionId id);
   SiteId inline_site_for(ModuleId module, const Site& site);
+  void keep_entry_first(SiteId id);
   trace::InlinedCopy place_copy(FunctionId id, const CopyPlan& plan);
   trace::FunctionInfo& function_for(ModuleId module, const symbolizer::InlinedFunction& inlined,
                                     AddedFunctions& added);
