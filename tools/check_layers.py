@@ -14,7 +14,7 @@ PROVIDERS = {
     "llvm": "llvm", "Zydis": "zydis", "re2": "re2", "lzma.h": "lzma", "zstd.h": "zstd",
     "bpf": "libbpf", "ncurses.h": "ncurses", "curses.h": "ncurses", "protozero": "protozero",
     "rapidjson": "rapidjson", "zlib.h": "zlib", "CLI": "cli11",
-    **{layer: layer for layer in ("base", "symbolizer", "trace", "capture", "analysis", "views", "cli")},
+    "symbolizer": "symbolizer", **{layer.name: layer.name for layer in (ROOT / "src").iterdir()},
     **{header.name: "bpf" for header in (ROOT / "bpf").glob("*.h")},
 }  # fmt: skip
 

@@ -11,6 +11,7 @@ class TopCommand : public View {
  public:
   void add_options(Options& options, Request&) override {
     std::vector<std::string> keys;
+    keys.reserve(std::size(views::kTopColumns));
     for (const views::TopColumn& column : views::kTopColumns) keys.emplace_back(column.key);
     options.duration("--interval", interval_ns_, "Time between two tables (default 1s)");
     options.choices("-s,--sort", sort_, keys, "Order by one of");

@@ -139,7 +139,7 @@ class InfoView final : public analysis::CallSink {
   }
 
   std::string size_text() const {
-    const std::string size = counted(*file_bytes_, "byte");
+    std::string size = counted(*file_bytes_, "byte");
     if (counts_.calls == 0) return size;
     return fmt::format("{}, {:.1f} a call", size,
                        static_cast<double>(*file_bytes_) / counts_.calls);

@@ -11,7 +11,8 @@ def many_functions(count: int) -> Path:
     """A program whose functions each push, call, pop and return. Assembly is quick to build."""
     source = WORK / f"many{count}.s"
     WORK.mkdir(parents=True, exist_ok=True)
-    body = ".globl {0}\n.type {0},@function\n{0}: push %rbx\ncall getchar@PLT\npop %rbx\nret\n.size {0},.-{0}\n"
+    code = "push %rbx; call getchar@PLT; pop %rbx; ret"
+    body = ".globl {0}; .type {0},@function; {0}: " + code + "; .size {0},.-{0}\n"
     names = ["main", *(f"step_{number}" for number in range(count))]
     source.write_text("".join(map(body.format, names)) + '.section .note.GNU-stack,"",@progbits\n')
     return build(source, "gcc")

@@ -19,10 +19,12 @@ def under(tracer: Tracer, load: Load) -> list[float]:
         return load()
 
 
+def latencies(result: list[float]) -> str:
+    return f"p99 {result[1]:,.0f} us, longest {result[2]:,.0f} us"
+
+
 def describe(result: list[float], untraced: list[float]) -> str:
-    return (
-        f"{result[0] / untraced[0]:.1%} kept, p99 {result[1]:,.0f} us, longest {result[2]:,.0f} us"
-    )
+    return f"{result[0] / untraced[0]:.1%} kept, {latencies(result)}"
 
 
 def compare(name: str, load: Load, ours: Tracer, peer_load: Load, theirs: Tracer) -> list[Row]:
@@ -36,7 +38,7 @@ def compare(name: str, load: Load, ours: Tracer, peer_load: Load, theirs: Tracer
     return [
         Row(
             f"{name}, untraced",
-            f"{untraced[0]:,.0f} requests/s, p99 {untraced[1]:,.0f} us, longest {untraced[2]:,.0f} us",
+            f"{untraced[0]:,.0f} requests/s, {latencies(untraced)}",
         ),
         Row(name, describe(traced, untraced), peer, f"{kept:.2f}", "at least 0.85", kept >= 0.85),
     ]
@@ -68,8 +70,8 @@ def redis_rows(requests: int, peer_functions: int) -> list[Row]:
                 float(row["max_latency_ms"]) * 1e3,
             ]
 
-        # Closing its probes on all the functions would take bpftrace a quarter of an hour, so it gets
-        # those that cost the most.
+        # bpftrace would take many minutes to close probes on all the functions, so it gets the
+        # most called.
         with tracers.utrace(pid, "-F", "*", "--sort", "count", *tracers.NO_BUDGET) as profile:
             load(200)
         busiest = [row["name"] for row in profile if row["type"] == "function"][:peer_functions]

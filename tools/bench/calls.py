@@ -64,8 +64,9 @@ def flat_out_row(seconds: int) -> Row:
             share = (tracers.cpu_seconds(recorder.pid) - before) / seconds
     with started(UTRACE, "profile", "--json", "-i", WORK / "flat-out.utrace") as reader:
         summary = json.loads(reader.communicate()[0].splitlines()[-1])
-    result = f"{summary['calls'] / seconds / 1e6:.1f} M calls/s, {summary['lost_events']} lost, {share:.0%} of a core"
-    met = summary["lost_events"] == 0 and share < 0.15
+    rate, lost = summary["calls"] / seconds / 1e6, summary["lost_events"]
+    result = f"{rate:.1f} M calls/s, {lost} lost, {share:.0%} of a core"
+    met = lost == 0 and share < 0.15
     return Row(
         f"Two threads flat out, recorded for {seconds} s",
         result,

@@ -63,7 +63,7 @@ class Doubter {
            });
   }
 
-  std::set<Index> later_than(std::set<Index> roots) const {
+  std::set<Index> later_than(const std::set<Index>& roots) const {
     std::set<Index> next;
     for (const Index from : roots) {
       for (const Index to : flow_[from].next) {

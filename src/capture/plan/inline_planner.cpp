@@ -241,10 +241,12 @@ std::string InlinePlan::why_skipped(std::size_t function) const {
   return fmt::format("inlined everywhere, as in {}: {}", first.place.function, first.reason);
 }
 
-std::vector<trace::InlinedCaller> traced_callers(std::vector<symbolizer::InlinedCaller> callers) {
+std::vector<trace::InlinedCaller> traced_callers(
+    const std::vector<symbolizer::InlinedCaller>& callers) {
   std::vector<trace::InlinedCaller> traced;
-  for (auto& [name, calls_at, is_async_body] : callers) {
-    traced.push_back({std::move(name), std::move(calls_at.file), calls_at.line, is_async_body});
+  traced.reserve(callers.size());
+  for (const auto& [name, calls_at, is_async_body] : callers) {
+    traced.push_back({name, calls_at.file, calls_at.line, is_async_body});
   }
   return traced;
 }

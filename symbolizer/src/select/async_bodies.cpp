@@ -25,7 +25,8 @@ bool is_async_fn(Dwarf_Die closure) { return source_name(closure).starts_with("{
 
 std::string async_name(Dwarf_Die body, std::string closure) {
   const std::string_view parent = closure_parent(closure);
-  return is_async_fn(body) && !parent.empty() ? std::string(parent) : closure;
+  if (is_async_fn(body) && !parent.empty()) return std::string(parent);
+  return closure;
 }
 
 bool returns_async_state(Dwarf_Die function) {

@@ -61,6 +61,7 @@ void note_own_crates(Selection& selection) {
   }
   if (sizes.size() < 2) return;
   std::vector<std::string> crates;
+  crates.reserve(sizes.size());
   for (const auto& [crate, size] : sizes) crates.emplace_back(crate);
   std::ranges::stable_sort(crates, std::greater(),
                            [&](const std::string& crate) { return sizes[crate]; });

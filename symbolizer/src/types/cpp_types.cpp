@@ -68,12 +68,15 @@ std::optional<Field> base_named(Die type, std::string_view name) {
 std::optional<ValueType> cpp_tuple(TypeTable& table, Die type, Nesting nesting) {
   ValueType described{.kind = Kind::tuple, .name = "tuple"};
   std::uint64_t offset = 0;
-  for (auto level = base_named(type, "_Tuple_impl"); level && described.members.size() <= kMostFieldsShown; level = base_named(level->type, "_Tuple_impl")) {
+  for (auto level = base_named(type, "_Tuple_impl");
+       level && described.members.size() <= kMostFieldsShown;
+       level = base_named(level->type, "_Tuple_impl")) {
     offset += level->offset;
     const auto head = base_named(level->type, "_Head_base");
     const auto element = head ? find_field(head->type, "_M_head_impl") : std::nullopt;
     if (!element) return std::nullopt;
-    described.members.push_back(member_at(offset + head->offset + element->offset, table.add(element->declared, nesting.inside())));
+    described.members.push_back(member_at(offset + head->offset + element->offset,
+                                          table.add(element->declared, nesting.inside())));
   }
   return described.members.empty() ? std::nullopt : std::optional(described);
 }
@@ -84,11 +87,13 @@ std::optional<ValueType> cpp_variant(TypeTable& table, Die type, Nesting nesting
   const auto storage = find_field(type, "_M_u");
   if (!index || !storage) return std::nullopt;
   ValueType described{.kind = Kind::variants, .members = {table.member(*index, nesting)}};
-  for (auto level = fields_of(storage->type); level.size() == 2 && !table.overgrown(); level = fields_of(level[1].type)) {
+  for (auto level = fields_of(storage->type); level.size() == 2 && !table.overgrown();
+       level = fields_of(level[1].type)) {
     const Die alternative = level[0].type.type_argument();
     if (!alternative) return std::nullopt;
     const TypeIndex content = table.add(alternative, nesting.inside());
-    described.members.push_back({"variant", wrapped(table, "variant", storage->offset, content), 0, described.members.size() - 1});
+    described.members.push_back({"variant", wrapped(table, "variant", storage->offset, content), 0,
+                                 described.members.size() - 1});
   }
   return described.members.size() > 1 ? std::optional(described) : std::nullopt;
 }

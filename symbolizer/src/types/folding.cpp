@@ -21,8 +21,8 @@ bool has_unlike_definitions(DebugInfo& info, const Function& function) {
   for (const std::size_t index : info.units_around(function.code.start)) {
     const auto unit = info.unit(index);
     for (const Die& other : (unit ? Die(*unit) : Die()).children(DW_TAG_subprogram)) {
-      const bool is_named = other.name() == function.name ||
-                            std::ranges::count(function.aliases, other.name()) != 0;
+      const bool is_named =
+          other.name() == function.name || std::ranges::count(function.aliases, other.name()) != 0;
       if (!is_named || (!other.has(DW_AT_low_pc) && !other.has(DW_AT_ranges))) continue;
       std::string signature = sketch_of(other.type());
       for (const Die& parameter : other.children(DW_TAG_formal_parameter)) {

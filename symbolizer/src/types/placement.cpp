@@ -245,7 +245,8 @@ std::vector<Pieces> Placement::arguments(const Passing& result) {
     }
     Pieces& pieces = places.emplace_back();
     // Without views, GCC can name a register that the argument is only moved to later.
-    if (!signature_.unit.from_llvm && !argument.located.has_home && !has_location_views(die_.unit())) {
+    if (!signature_.unit.from_llvm && !argument.located.has_home &&
+        !has_location_views(die_.unit())) {
       continue;
     }
     pieces = argument.pieces;

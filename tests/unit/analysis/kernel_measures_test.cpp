@@ -86,7 +86,9 @@ TEST(SchedSplit, LostStatesNeverGiveAWrongSplit) {
 }
 
 TEST(CounterDeltas, NeedsBothReadings) {
-  const auto reading = [](Numbers values) { return trace::CounterReading{0, {1, 1}, values}; };
+  const auto reading = [](const Numbers& values) {
+    return trace::CounterReading{0, {1, 1}, values};
+  };
   Script script;
   script.add(trace::Header{.watched = {.counters = {"page-faults"}}});
   script.add(reading({~0ULL})).enter("wraps").add(reading({4})).leave();

@@ -156,7 +156,8 @@ TEST(Recording, NoChangedByteGivesOtherEventsInSilence) {
     std::string changed = bytes;
     changed[at] ^= 1 << at % 8;
     const Replayed replayed = replay_bytes(changed);
-    EXPECT_TRUE(replayed.events == original.events || replayed.error + replayed.notes != "") << at;
+    EXPECT_TRUE(replayed.events == original.events || !(replayed.error + replayed.notes).empty())
+        << at;
   }
 }
 
