@@ -17,7 +17,7 @@ tools/check_layers.py
 cmake -S . -B build/lint -G Ninja -DCMAKE_C_COMPILER=clang -DCMAKE_CXX_COMPILER=clang++ \
   -DUTRACE_WERROR=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0 >/dev/null
 cmake --build build/lint --target utrace_bpf >/dev/null
-tidy=(clang-tidy --quiet "--header-filter=^$PWD/(src|symbolizer|bpf|tests|examples|tools)/")
+tidy=(clang-tidy --quiet --extra-arg=-fno-caret-diagnostics "--header-filter=^$PWD/(src|symbolizer|bpf|tests|examples|tools)/")
 jq -r '.[].file' build/lint/compile_commands.json | xargs -P "$(nproc)" -n 1 "${tidy[@]}" -p build/lint
 
 # What CMake does not compile here: the BPF programs, fuzz targets, and programs to be traced.

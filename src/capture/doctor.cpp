@@ -17,7 +17,7 @@
 namespace utrace::capture {
 namespace {
 
-using Findings = std::vector<trace::Finding>;
+using Diagnosis = std::vector<trace::Finding>;
 using Level = trace::Finding::Level;
 
 // Our errors read "cause: remedy".
@@ -28,7 +28,7 @@ trace::Finding problem_from(std::string check, const Error& error) {
   return {std::move(check), Level::problem, text.substr(0, split), text.substr(split + 2)};
 }
 
-void check_capabilities(Findings& findings) {
+void check_capabilities(Diagnosis& findings) {
   __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
   std::array<__user_cap_data_struct, 2> sets{};
   syscall(SYS_capget, &header, sets.data());
@@ -57,7 +57,7 @@ void check_capabilities(Findings& findings) {
   }
 }
 
-void check_kernel(Findings& findings) {
+void check_kernel(Diagnosis& findings) {
   findings.push_back({"kernel", Level::ok, new_run_header().kernel});
   if (access("/sys/kernel/btf/vmlinux", R_OK) == 0) {
     findings.push_back({"BTF", Level::ok, "present"});
@@ -84,7 +84,7 @@ void check_kernel(Findings& findings) {
   }
 }
 
-void check_probes(const BpfOptions& options, Findings& findings) {
+void check_probes(const BpfOptions& options, Diagnosis& findings) {
   auto programs = BpfPrograms::load(options);
   if (!programs) return findings.push_back(problem_from("BPF programs", programs.error()));
   findings.push_back({"BPF programs", Level::ok, "loaded"});
@@ -108,7 +108,7 @@ void check_probes(const BpfOptions& options, Findings& findings) {
                    format_duration(costs->return_ns))});
 }
 
-void check_symbols(CaptureOptions options, Pid pid, Findings& findings) {
+void check_symbols(CaptureOptions options, Pid pid, Diagnosis& findings) {
   options.targets = {{pid}};
   const auto listing = list_functions(options, "");
   if (!listing) return findings.push_back(problem_from("symbols", listing.error()));
@@ -128,7 +128,7 @@ void check_symbols(CaptureOptions options, Pid pid, Findings& findings) {
     findings.push_back({"symbols", Level::warning, note});
 }
 
-void check_target(const CaptureOptions& options, const Process& process, Findings& findings) {
+void check_target(const CaptureOptions& options, const Process& process, Diagnosis& findings) {
   const auto status = read_status(process.pid());
   const auto mappings = status ? process.mappings() : Failure(status.error());
   if (!mappings) return findings.push_back(problem_from("target", mappings.error()));
@@ -155,7 +155,7 @@ void check_target(const CaptureOptions& options, const Process& process, Finding
 }  // namespace
 
 std::vector<trace::Finding> examine(const CaptureOptions& options) {
-  Findings findings;
+  Diagnosis findings;
   check_kernel(findings);
   check_capabilities(findings);
   check_probes(options.bpf, findings);

@@ -73,7 +73,7 @@ class LiveSource final : public trace::EventSource, public trace::ProbeControl {
       next_tick_ns = batch.until_ns + kTickNs;
       tick(sink, batch.until_ns);
     }
-    const Result<> outcome = on_control_thread([&] {
+    Result<> outcome = on_control_thread([&] {
       stop({});
       return outcome_;
     });

@@ -82,7 +82,7 @@ std::vector<SiteId> Probes::sites_in(const Target& target, const std::vector<boo
 }
 
 Result<> Probes::update(Target& target, Links& stale) {
-  const Result<> updated =
+  Result<> updated =
       linker_.update(target.process.pid(), sites_in(target, steady_), target.links, stale);
   // Also if its id has gone to another process meanwhile.
   if (!target.process.has_exited()) return updated;
@@ -202,8 +202,7 @@ Result<> Probes::begin_burst(const std::vector<FunctionId>& sampled) {
     for (const SiteId id : table_.functions()[function].sites) chosen[id] = !steady_[id];
   }
   for (Target& target : targets_) {
-    const Result<> attached =
-        linker_.attach(target.process.pid(), sites_in(target, chosen), burst_);
+    Result<> attached = linker_.attach(target.process.pid(), sites_in(target, chosen), burst_);
     if (attached || target.process.has_exited()) continue;
     linker_.close(burst_);
     return attached;

@@ -131,10 +131,11 @@ std::vector<ValuePiece> common_pieces(Die parameter, std::uint32_t size, Die hos
 
 ValueLayouts copy_layouts(Dwarf_Die copy_entry, Dwarf_Die host,
                           std::span<const InlineReader::Moment> entries) {
-  ValueLayouts layouts{.returns = ValueLayouts::Returns::value, .result = {.types = {{}}}};
+  ValueLayouts unknown{.returns = ValueLayouts::Returns::value, .result = {.types = {{}}}};
   const Die copy(copy_entry);
   const auto syntax = entries.empty() ? std::nullopt : types::unit_facts(copy.unit()).syntax;
-  if (!syntax) return layouts;
+  if (!syntax) return unknown;
+  ValueLayouts layouts = unknown;
   layouts.syntax = *syntax;
   // The copy lists its parameters in any order, and leaves out those that are gone.
   const std::vector<Die> placed = copy.children(DW_TAG_formal_parameter);
