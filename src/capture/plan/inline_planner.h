@@ -59,6 +59,7 @@ InlinePlan plan_copies(const symbolizer::Binary& binary,
                        const std::vector<symbolizer::InlinedFunction>& functions,
                        const InlineRules& rules);
 
-std::vector<trace::InlinedCaller> traced_callers(std::vector<symbolizer::InlinedCaller> callers);
+std::vector<trace::InlinedCaller> traced_callers(
+    const std::vector<symbolizer::InlinedCaller>& callers);
 
 }  // namespace utrace::capture
