@@ -139,8 +139,9 @@ class LiveSource final : public trace::EventSource, public trace::ProbeControl {
         poll(watched.data(), watched.size(), -1);
       }
       if (const auto request = signals_.take(); request && controller_) {
+        if (command_ && !request->from_terminal) command_->send(request->signal);
+        release_command();  // if it is still held, the signal is the first thing that it meets
         stop({});
-        if (released_ && !request->from_terminal) command_->send(request->signal);
       }
       if (eventfd_t count = 0; eventfd_read(fds[0], &count) == 0) {
         std::unique_lock lock(order_mutex_);
@@ -179,7 +180,7 @@ class LiveSource final : public trace::EventSource, public trace::ProbeControl {
   }
 
   void release_command() {
-    if (!command_ || stopped_ns_ != 0) return;
+    if (!command_ || released_ || stopped_ns_ != 0) return;
     command_->release();
     released_ = true;
   }

@@ -1,6 +1,7 @@
 """Builds test programs from source and runs utrace on them."""
 
 import contextlib
+import fcntl
 import functools
 import hashlib
 import json
@@ -34,9 +35,12 @@ def build(source, compiler=None, libraries="", name=None):
     headers = b"".join(header.read_bytes() for header in sorted(path.parent.glob("*.h")))
     key = hashlib.sha1(repr((command, libraries)).encode() + path.read_bytes() + headers)
     output = BUILT / key.hexdigest()[:12] / (name or path.stem)
-    if not output.exists():
-        output.parent.mkdir(parents=True, exist_ok=True)
-        subprocess.run([*command, "-o", output, path, *libraries.split()], check=True)
+    output.parent.mkdir(parents=True, exist_ok=True)
+    # Tests run in several processes.
+    with open(output.parent.with_suffix(".lock"), "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not output.exists():
+            subprocess.run([*command, "-o", output, path, *libraries.split()], check=True)
     return output
 
 
