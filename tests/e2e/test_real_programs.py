@@ -149,3 +149,13 @@ def test_slid_exits_and_uretprobes_agree_with_ret_probes(tmp_path):
     assert sum(expected.values()) > 50000
     assert not [call for call in actual if call[2] in ("unwound", "lost")]
     assert actual == expected
+
+
+def test_budget_makes_up_no_unwound_call(tmp_path):
+    """Links are replaced again and again here, and redis never unwinds."""
+    with redis_server(tmp_path) as (redis, socket):
+        with tracing("--json", "-p", redis.pid, "-F", "*", "--errors", "-m", "64m") as tracer:
+            run("redis-benchmark", "-s", socket, "-n", 30000, "-t", "set")
+            result = tracer.stop()
+    assert result.summary["sampled"]
+    assert [call["name"] for call in result.calls() if call["end"] == "unwound"] == []

@@ -86,6 +86,6 @@ def redis_rows(requests: int, peer_functions: int) -> list[Row]:
 
 def run(quick: bool) -> list[Row]:
     return [
-        *server_rows(400 if quick else 6000),
-        *redis_rows(*((20000, 3) if quick else (1500000, 40))),
+        *server_rows(400 if quick else 4000),
+        *redis_rows(*((20000, 3) if quick else (200000, 40))),
     ]

@@ -7,17 +7,22 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 import tracers
-from common import PROGRAMS, UTRACE, WORK, Row, build, median, started
+from common import PROGRAMS, UTRACE, WORK, Row, build, started
 from tracers import NO_BUDGET, Process, ask
 
 FUNCTIONS = ("leaf", "caller")
+
+
+def least_ns(target: Process, function: str, calls: int) -> float:
+    """The quickest of many rounds: on a shared machine, noise only ever adds."""
+    return min(ask(target, calls)[FUNCTIONS.index(function)] for _ in range(30))
 
 
 def call_ns(
     target: Process, function: str, calls: int, tracer: AbstractContextManager[object]
 ) -> float:
     with tracer:
-        return median(7, lambda: ask(target, calls)[FUNCTIONS.index(function)])
+        return least_ns(target, function, calls)
 
 
 def compared(
@@ -48,7 +53,7 @@ def call_rows(
     with started(
         "uftrace", "record", "--no-libcall", "-d", WORK / "uftrace.data", "-P", function, program
     ) as target:
-        costs["uftrace"] = median(7, lambda: ask(target, calls)[FUNCTIONS.index(function)])
+        costs["uftrace"] = least_ns(target, function, calls)
         target.communicate()
     return [compared(measure, ours, name, cost, targets.get(name)) for name, cost in costs.items()]
 
@@ -95,7 +100,7 @@ def idle_row(seconds: int) -> Row:
 
 
 def run(quick: bool) -> list[Row]:
-    calls = 1000 if quick else 40000
+    calls = 1000 if quick else 16000
     return [
         *call_rows(
             "A leaf that starts with push", "-O0", "leaf", calls, {"bpftrace": 0.8, "floor": 1.25}

@@ -138,7 +138,7 @@ void RecordDecoder::decode(Bytes record) {
   }
 }
 
-// While a link is being replaced, one entry reaches both the old and the new: the newer first,
+// While a link is being replaced, one entry reaches the new and each older one: the newest first,
 // where they share the instruction. A repeated exit needs no care, as it matches no call.
 bool RecordDecoder::is_repeat(const hit_record& hit, Thread& thread) const {
   const record_header& header = hit.header;
@@ -146,10 +146,7 @@ bool RecordDecoder::is_repeat(const hit_record& hit, Thread& thread) const {
   const LastEntry last =
       std::exchange(thread.last_entry, {function, hit.slot, header.detail, header.link});
   const auto age = static_cast<std::int16_t>(last.link - header.link);
-  const bool repeat =
-      last.function == function && last.slot == hit.slot && (last.exited ? age > 0 : age != 0);
-  if (repeat) thread.last_entry = {};
-  return repeat;
+  return last.function == function && last.slot == hit.slot && (last.exited ? age > 0 : age != 0);
 }
 
 void RecordDecoder::decode_hit(const hit_record& hit, Bytes captured, Thread& thread) {
@@ -159,6 +156,7 @@ void RecordDecoder::decode_hit(const hit_record& hit, Bytes captured, Thread& th
   const trace::ThreadId id{header.pid, header.tid};
   const trace::FrameKey frame{hit.goroutine, hit.slot, hit.return_address};
   if (header.kind == RECORD_MOVE) {
+    thread.last_entry = {};
     sink_.on_event(trace::StackMove{time_ns, id, site.move, hit.goroutine, hit.slot});
   } else if (header.kind == RECORD_EXIT) {
     thread.last_entry.exited = true;

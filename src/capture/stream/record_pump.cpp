@@ -6,6 +6,7 @@
 namespace utrace::capture {
 namespace {
 constexpr int kPumpPeriodMs = 100;
+constexpr std::size_t kMostSpareBuffers = 4;
 constexpr std::uint64_t kRingsOfBacklog = 16;
 constexpr std::uint64_t kMostBacklogBytes = 1 << 30;
 }  // namespace
@@ -60,7 +61,10 @@ void RecordPump::run() {
     std::unique_lock lock(mutex_);
     changed_.wait(lock, [&] { return finishing_ || waiting_bytes_ < most_waiting_bytes_; });
     last = finishing_;
-    filling_ = std::move(spare_);
+    if (filling_.capacity() == 0 && !spares_.empty()) {
+      filling_ = std::move(spares_.back());
+      spares_.pop_back();
+    }
     lock.unlock();
     filling_.clear();
     const std::uint64_t until_ns = clock_.now_ns();
@@ -72,7 +76,7 @@ void RecordPump::run() {
       waiting_.back().last = last;
     } else {
       waiting_bytes_ += filling_.capacity();
-      waiting_.push_back({std::move(filling_), until_ns, last});
+      waiting_.push_back({std::exchange(filling_, {}), until_ns, last});
     }
     changed_.notify_all();
   }
@@ -80,7 +84,9 @@ void RecordPump::run() {
 
 void RecordPump::next(RecordBatch& batch) {
   std::unique_lock lock(mutex_);
-  spare_ = std::move(batch.bytes);
+  if (batch.bytes.capacity() > 0 && spares_.size() < kMostSpareBuffers) {
+    spares_.push_back(std::move(batch.bytes));
+  }
   changed_.wait(lock, [&] { return !waiting_.empty(); });
   batch = std::move(waiting_.front());
   waiting_.pop_front();

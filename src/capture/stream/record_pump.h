@@ -53,7 +53,7 @@ class RecordPump {
   std::mutex mutex_;
   std::condition_variable changed_;
   std::deque<RecordBatch> waiting_;
-  ByteBuffer spare_;
+  std::vector<ByteBuffer> spares_;  // a new buffer costs more in page faults than its records do
   std::uint64_t waiting_bytes_ = 0;
   bool finishing_ = false;
   std::thread thread_;

@@ -70,6 +70,12 @@ TEST_F(DecoderTest, CountsAnEntryOnceWhileItsLinkIsReplaced) {
   EXPECT_EQ(seen, "()()()");
 }
 
+TEST_F(DecoderTest, CountsAnEntryOnceWhileSeveralLinksAreClosing) {
+  for (const std::uint16_t link : {4, 3, 2, 1}) hit(RECORD_ENTRY, 0, link);
+  hit(RECORD_EXIT, 1, 4);
+  EXPECT_EQ(seen, "()");
+}
+
 TEST_F(DecoderTest, CountsAnEntryOnceThatIsAlsoAnExit) {
   for (const std::uint16_t link : {1, 2, 1, 2, 1, 2})
     hit(RECORD_ENTRY, 0, link), hit(RECORD_EXIT, 0, link);
