@@ -106,10 +106,11 @@ Result<> Discovery::add_file(Target& target, FileKey key, const ProgramFile& fil
         .every_copy = options_.search.inlined == "all",
         .arguments = options_.values.arguments,
         .is_intact = [&](CodeRange code) { return is_intact(target, key, *binary, code); }};
-    UTRACE_TRY(table_.add_inlined(id, found->inlined, rules, added));
+    Result<> inlined = table_.add_inlined(id, found->inlined, rules, added);
     added.skipped.insert(added.skipped.end(), found->skipped.begin(), found->skipped.end());
     if (!first_skipped_ && !added.skipped.empty()) first_skipped_ = added.skipped.front();
     probes_.announce(std::move(added));
+    UTRACE_TRY(inlined);
   }
   if (!file.is_executable && !is_runtime_library(file.name)) return {};
   table_.add_move_sites(id);

@@ -68,12 +68,17 @@ SiteId ProbeTable::exit_site_for(const ProbedFunction& function, const Site& sit
                                        ? function.exit_program
                                        : values_.program_at(function.exit_program, site.address);
   const bool own = function.request.code.contains(site.address);
+  const ProbeSite& entry = sites_[function.sites.front()];
+  const bool entry_is_open = function.sites.front() >= unpublished_;
   std::optional<SiteId> chosen;
   const auto [first, last] = modules_[function.module].sites_at.equal_range(site.address);
   for (auto at = first; at != last && !chosen; ++at) {
     ProbeSite& other = sites_[at->second];
     const bool open = at->second >= unpublished_;
     if (other.site.on_return != site.on_return || other.go != function.request.go) continue;
+    // An exit on the entry's instruction must be the entry's own site, or it could fire first.
+    if (site.address == entry.site.address && !site.on_return && &other != &entry && entry_is_open)
+      continue;
     if (other.site.exit == site.exit && (open || program == 0 || other.exit_program == program)) {
       chosen = at->second;
     } else if (open && other.site.entry && !other.site.exit) {
@@ -98,7 +103,7 @@ void ProbeTable::place(FunctionId id, const FunctionPlan& plan) {
     if (at->second >= unpublished_ && other.exit && !other.on_return && !other.entry)
       entry = at->second;
   }
-  // Inlined copies keep such a site attached, so a new one would report each call twice.
+  // Inlined copies keep such a site attached, and their steps must come after the entry.
   if (!function.sites.empty() && !sites_[function.sites.front()].inline_steps.empty()) {
     entry = function.sites.front();
   }
@@ -199,7 +204,11 @@ Result<AddedFunctions> ProbeTable::add_functions(ModuleId module_id,
     }
     const symbolizer::Future* future = next.match->function.future.get();
     if (future != nullptr && future->dropped) plan->exits.clear();
-    if (sites_.size() + 1 + plan->exits.size() > MAX_SITES) return too_many();
+    // Those before it are in the table by now, and must be announced.
+    if (sites_.size() + 1 + plan->exits.size() > MAX_SITES) {
+      added.skipped.push_back({next.match->function.name, too_many().value().message});
+      continue;
+    }
     const FunctionId id = functions_.size();
     if (!module.functions_at.emplace(next.request.code.start, id).second) continue;
     functions_.push_back({module_id, next.match->function.name, std::move(next.request),

@@ -27,7 +27,11 @@ void RecordDecoder::deliver(std::uint64_t time_ns, Message& message) {
   std::visit(Overloaded{
                  [&](trace::Event& event) { deliver_event(time_ns, event); },
                  [&](NewSites& added) {
-                   sites_.insert(sites_.end(), added.sites.begin(), added.sites.end());
+                   for (SiteMeaning& site : added.sites) {
+                     if (site.entry_of != trace::kNoFunction)
+                       gates_[site.entry_of].newest_entry_site = sites_.size();
+                     sites_.push_back(std::move(site));
+                   }
                  },
                  [&](NewCaptures& added) { completer_.add(added); },
                  [&](ConstantData& data) { completer_.update(std::move(data)); },
@@ -46,7 +50,7 @@ void RecordDecoder::deliver(std::uint64_t time_ns, Message& message) {
 
 void RecordDecoder::deliver_event(std::uint64_t time_ns, trace::Event& event) {
   std::visit(Overloaded{
-                 [&](trace::FunctionInfo&) { on_since_ns_.push_back(kNeverOn); },
+                 [&](trace::FunctionInfo&) { gates_.push_back({kNeverOn}); },
                  [&](trace::ThreadState& state) {
                    state.time_ns = since_start(time_ns);
                    if (threads_.contains(state.thread.tid))
@@ -56,7 +60,9 @@ void RecordDecoder::deliver_event(std::uint64_t time_ns, trace::Event& event) {
                    coverage.time_ns = since_start(time_ns);
                    const bool on = coverage.state == trace::Coverage::State::on;
                    for (const trace::FunctionId id : coverage.functions) {
-                     on_since_ns_[id] = on ? std::min(on_since_ns_[id], time_ns) : kNeverOn;
+                     Gate& gate = gates_[id];
+                     gate.on_since_ns = on ? std::min(gate.on_since_ns, time_ns) : kNeverOn;
+                     gate.entry_site = gate.newest_entry_site;
                    }
                  },
                  [&](auto& other) {
@@ -164,7 +170,8 @@ void RecordDecoder::decode_hit(const hit_record& hit, Bytes captured, Thread& th
     sink_.on_event(trace::Exit{time_ns, id, frame, site.tail_call, hit.result,
                                without_trailing_zeros(captured)});
   } else {
-    if (site.entry_of != trace::kNoFunction) decode_entry(hit, captured, thread);
+    if (site.entry_of != trace::kNoFunction && gates_[site.entry_of].entry_site == header.detail)
+      decode_entry(hit, captured, thread);
     if (!site.inline_steps.empty()) take_inline_steps(hit, captured, thread);
   }
 }
@@ -172,7 +179,7 @@ void RecordDecoder::decode_hit(const hit_record& hit, Bytes captured, Thread& th
 void RecordDecoder::decode_entry(const hit_record& hit, Bytes captured, Thread& thread) {
   const record_header& header = hit.header;
   const trace::FunctionId function = sites_[header.detail].entry_of;
-  if (header.time_ns < on_since_ns_[function] || is_repeat(hit, thread)) return;
+  if (header.time_ns < gates_[function].on_since_ns || is_repeat(hit, thread)) return;
   const trace::ThreadId id{header.pid, header.tid};
   tell_name(id, thread);
   if (options_.call_sites) {
@@ -198,7 +205,7 @@ void RecordDecoder::take_inline_steps(const hit_record& hit, Bytes captured, Thr
   const std::uint64_t time_ns = since_start(header.time_ns);
   const trace::ThreadId id{header.pid, header.tid};
   for (const InlineStep& step : sites_[header.detail].inline_steps) {
-    if (header.time_ns < on_since_ns_[step.function]) continue;
+    if (header.time_ns < gates_[step.function].on_since_ns) continue;
     if (step.condition && meets_condition(hit.result, *step.condition) == 0) continue;
     const trace::FrameKey frame{0, hit.slot, hit.return_address, step.copy};
     if (step.kind == Kind::enter) {

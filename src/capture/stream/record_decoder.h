@@ -44,6 +44,13 @@ class RecordDecoder {
     LastEntry last_entry;
     LastEntry last_inline_hit;
   };
+  // A function that is planned again gets a new entry site, and others may still use the old one
+  // as an exit. The new one takes over when the function next goes on.
+  struct Gate {
+    std::uint64_t on_since_ns = 0;  // never while it is off
+    std::uint32_t entry_site = 0;
+    std::uint32_t newest_entry_site = 0;
+  };
   struct Lifetime {
     std::uint64_t live_ns = 0;
     std::uint64_t exec_ns = 0;
@@ -69,7 +76,7 @@ class RecordDecoder {
   trace::EventSink& sink_;
   CopyCompleter completer_;
   std::vector<SiteMeaning> sites_;
-  std::vector<std::uint64_t> on_since_ns_;  // of each function; never while it is off
+  std::vector<Gate> gates_;  // of each function
   std::unordered_map<std::uint32_t, Thread> threads_;
   std::unordered_map<Pid, Lifetime> processes_;
   std::uint32_t all_losses_ = 0;

@@ -76,6 +76,14 @@ TEST_F(DecoderTest, CountsAnEntryOnceWhileSeveralLinksAreClosing) {
   EXPECT_EQ(seen, "()");
 }
 
+TEST_F(DecoderTest, ANewEntrySiteTakesOverWhenItsFunctionGoesOn) {
+  mailbox.post(NewSites{{{0}}});
+  hit(RECORD_ENTRY, 2), hit(RECORD_EXIT, 1), call();
+  mailbox.post(trace::Coverage{0, trace::Coverage::State::on, {0}});
+  hit(RECORD_ENTRY, 2), call();
+  EXPECT_EQ(seen, ")()()");
+}
+
 TEST_F(DecoderTest, CountsAnEntryOnceThatIsAlsoAnExit) {
   for (const std::uint16_t link : {1, 2, 1, 2, 1, 2})
     hit(RECORD_ENTRY, 0, link), hit(RECORD_EXIT, 0, link);
