@@ -21,6 +21,8 @@ tidy=(clang-tidy --quiet --extra-arg=-fno-caret-diagnostics "--header-filter=^$P
 jq -r '.[].file' build/lint/compile_commands.json | xargs -P "$(nproc)" -n 1 "${tidy[@]}" -p build/lint
 
 # What CMake does not compile here: the BPF programs, fuzz targets, and programs to be traced.
-"${tidy[@]}" bpf/*.bpf.c -- -target bpf -O2 -Wall -Werror -D__TARGET_ARCH_x86 -Ivmlinux/x86_64
+# The kernel fixes a BPF program's parameters, used or not.
+"${tidy[@]}" --checks=-misc-unused-parameters bpf/*.bpf.c -- \
+  -target bpf -O2 -Wall -Werror -D__TARGET_ARCH_x86 -Ivmlinux/x86_64
 git ls-files 'tests/fuzz/*.cpp' 'tests/programs/*.c'{,pp} 'tools/*.c'{,pp} 'examples/*.c'{,pp} |
   xargs -P "$(nproc)" -I FILE "${tidy[@]}" FILE -- -Wall -Werror -Isrc -Ibpf -Isymbolizer/include -Isymbolizer/src
