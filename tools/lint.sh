@@ -24,5 +24,8 @@ jq -r '.[].file' build/lint/compile_commands.json | xargs -P "$(nproc)" -n 1 "${
 # The kernel fixes a BPF program's parameters, used or not.
 "${tidy[@]}" --checks=-misc-unused-parameters bpf/*.bpf.c -- \
   -target bpf -O2 -Wall -Werror -D__TARGET_ARCH_x86 -Ivmlinux/x86_64
-git ls-files 'tests/fuzz/*.cpp' 'tests/programs/*.c'{,pp} 'tools/*.c'{,pp} 'examples/*.c'{,pp} |
-  xargs -P "$(nproc)" -I FILE "${tidy[@]}" FILE -- -Wall -Werror -Isrc -Ibpf -Isymbolizer/include -Isymbolizer/src
+flags=(-Wall -Werror -Wno-unknown-attributes -Isrc -Ibpf -Isymbolizer/include -Isymbolizer/src)
+for language in c:gnu17 cpp:gnu++20; do
+  git ls-files {tests/fuzz,tests/programs,tools,examples}"/*.${language%:*}" |
+    xargs -P "$(nproc)" -I FILE "${tidy[@]}" FILE -- "-std=${language#*:}" "${flags[@]}"
+done

@@ -43,8 +43,9 @@ TRACED int kind(int item) {
 
 // Its first instruction is a loop's head when optimised.
 TRACED int drain(volatile int* count) {
-  while ((*count = *count - 1) > 0) {
-  }
+  do {
+    *count = *count - 1;
+  } while (*count > 0);
   return *count;
 }
 

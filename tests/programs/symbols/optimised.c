@@ -44,7 +44,7 @@ __attribute__((noipa)) int right_twin(int value) { return value * 3 + noise; }
 
 static int fast_body(int value) { return value + noise; }
 static int slow_body(int value) { return value - noise; }
-static int (*pick(void))(int) { return noise ? fast_body : slow_body; }
+__attribute__((used)) static int (*pick(void))(int) { return noise ? fast_body : slow_body; }
 int picked(int value) __attribute__((ifunc("pick")));
 
 KEEP int work(void) {

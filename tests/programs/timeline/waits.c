@@ -65,6 +65,7 @@ TRACED int use_files(void) {
   return size;
 }
 
+/* NOLINTNEXTLINE(bugprone-signal-handler): a bare system call is safe there */
 TRACED void on_signal(int number) { syscall(SYS_getppid, number); }
 
 TRACED void start_child(void) {
