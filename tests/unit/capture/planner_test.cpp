@@ -203,7 +203,7 @@ TEST(PlanProperty, EverySiteStartsASafeInstruction) {
     }
     const MachineCode code(functions);
     const auto plan = Planner(code.map(), {}).plan({code.range(0)});
-    RC_ASSERT(!plan || code.holds_only_safe_sites(*plan));
+    if (plan) RC_ASSERT(code.holds_only_safe_sites(*plan));
   }));
 }
 
