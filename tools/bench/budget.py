@@ -29,7 +29,7 @@ def describe(result: list[float], untraced: list[float]) -> str:
 
 def compare(name: str, load: Load, ours: Tracer, peer_load: Load, theirs: Tracer) -> list[Row]:
     """The load starts after the attach, so the time that the budget takes to act is included."""
-    pairs = [(under(contextlib.nullcontext, load), under(ours, load)) for _ in range(3)]
+    pairs = [(under(contextlib.nullcontext, load), under(ours, load)) for _ in range(2)]
     untraced, traced = (
         [statistics.median(column) for column in zip(*runs)] for runs in zip(*pairs)
     )
@@ -87,5 +87,5 @@ def redis_rows(requests: int, peer_functions: int) -> list[Row]:
 def run(quick: bool) -> list[Row]:
     return [
         *server_rows(400 if quick else 4000),
-        *redis_rows(*((20000, 3) if quick else (200000, 40))),
+        *redis_rows(*((20000, 3) if quick else (400000, 40))),
     ]

@@ -110,7 +110,7 @@ def rows_for(name: str, program: Path, work: Workload, pattern: str, count: int)
 
 
 def run(quick: bool) -> list[Row]:
-    count, scale = (3, 1) if quick else (30, 10)
+    count, scale = (3, 1) if quick else (10, 5)
     redis = tracers.private_copy("redis-server")
     cargo = tracers.private_copy(
         Path(output_of("rustc", "--print", "sysroot").strip()) / "bin/cargo"

@@ -38,8 +38,10 @@ def cpu_seconds(pid: int) -> float:
 
 
 @contextlib.contextmanager
-def attached(ready: str, *command: Word) -> Iterator[Process]:
-    """Runs a tracer from the moment that it says `ready`, and ends it with SIGINT."""
+def attached(ready: str, *command: Word, deaf: bool = False) -> Iterator[Process]:
+    """Runs a tracer from the moment that it says `ready`, and ends it with SIGINT.
+
+    bpftrace is `deaf` to one that comes while it is not waiting, so it gets more."""
     with started(*command) as tracer:
         assert tracer.stderr
         notes = ""
@@ -50,6 +52,9 @@ def attached(ready: str, *command: Word) -> Iterator[Process]:
             notes += line
         yield tracer
         tracer.send_signal(signal.SIGINT)
+        while deaf and tracer.poll() is None:
+            time.sleep(0.02)
+            tracer.send_signal(signal.SIGINT)
         tracer.communicate()
 
 
@@ -82,9 +87,8 @@ def bpftrace(program: Path, symbols: Sequence[str]) -> Iterator[None]:
     limits = ("BPFTRACE_MAX_PROBES=9999", "BPFTRACE_MAX_BPF_PROGS=9999")
     to_stderr = ("sh", "-c", 'exec "$@" >&2', "sh")
     command = (*to_stderr, "bpftrace", "-B", "none", "-e", bpftrace_script(program, symbols))
-    with attached("attached", "prlimit", "--nofile=16384", "env", *limits, *command):
+    with attached("attached", "prlimit", "--nofile=16384", "env", *limits, *command, deaf=True):
         yield
-        time.sleep(0.05)  # it misses a SIGINT that comes while it prints
 
 
 @contextlib.contextmanager

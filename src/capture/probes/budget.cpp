@@ -20,6 +20,10 @@ constexpr double kMostCreditNs = 100e6;
 constexpr std::uint64_t kLeastBurstGapNs = 100 * kMillisecond;
 constexpr std::uint64_t kMostBurstGapNs = 5 * kSecond;
 constexpr unsigned kBurstsToJudge = 3;
+// A burst that costs this share of its time slows the target so much that a busy function can seem
+// quiet. Only a long silence counts then.
+constexpr double kCrowdedBurstShare = 0.15;
+constexpr unsigned kSilentBurstsToJudge = 40;
 constexpr std::uint64_t kFirstPauseNs = 500 * kMillisecond;
 constexpr unsigned kMostPauseDoublings = 6;
 // Probes can take nearly all of the time, and the little that is left is then mostly error.
@@ -102,6 +106,7 @@ std::vector<trace::FunctionId> Budget::after_burst(const std::vector<FunctionLoa
 
   const double useful_ns =
       std::max(burst.time_ns() - cost_ns, burst.time_ns() * kLeastUsefulShare / 2);
+  const bool crowded = cost_ns > kCrowdedBurstShare * burst.time_ns();
   std::vector<std::pair<double, trace::FunctionId>> candidates;
   for (const FunctionLoad& load : loads) {
     const auto found = sampled_.find(load.id);
@@ -109,7 +114,10 @@ std::vector<trace::FunctionId> Budget::after_burst(const std::vector<FunctionLoa
     Sampled& sampled = found->second;
     // A share falls by steps, as one burst can come between two spells of load.
     sampled.share = std::max(load.cost_ns / useful_ns, sampled.share / 8);
-    if (++sampled.bursts >= kBurstsToJudge && now_ns >= sampled.not_before_ns) {
+    sampled.silent_bursts = load.cost_ns == 0 ? sampled.silent_bursts + 1 : 0;
+    sampled.bursts = crowded ? 0 : sampled.bursts + 1;
+    if ((sampled.bursts >= kBurstsToJudge || sampled.silent_bursts >= kSilentBurstsToJudge) &&
+        now_ns >= sampled.not_before_ns) {
       candidates.emplace_back(sampled.share, load.id);
     }
   }

@@ -55,6 +55,7 @@ class Budget {
     std::uint64_t not_before_ns = 0;
     double share = 0;  // of the target's time, were it always on
     unsigned bursts = 0;
+    unsigned silent_bursts = 0;  // in a row
   };
 
   double limit_;

@@ -53,8 +53,14 @@ TEST(Budget, SpacesBurstsByTheirCostAndGivesBackWhatCooled) {
   EXPECT_THAT(budget.after_burst(loads, kBurst, 0, kSecond), IsEmpty());
   EXPECT_FALSE(budget.burst_is_due(kSecond + 190 * kMillisecond));
   EXPECT_TRUE(budget.burst_is_due(kSecond + 210 * kMillisecond));
-  EXPECT_THAT(budget.after_burst(loads, kBurst, 0, 2 * kSecond), IsEmpty());
-  EXPECT_THAT(budget.after_burst(loads, kBurst, 0, 3 * kSecond), ElementsAre(1));
+  // While the other crowds each burst, only a long silence shows that it has cooled.
+  for (int burst = 2; burst < 40; ++burst) {
+    EXPECT_THAT(budget.after_burst(loads, kBurst, 0, burst * kSecond), IsEmpty());
+  }
+  EXPECT_THAT(budget.after_burst(loads, kBurst, 0, 40 * kSecond), ElementsAre(1));
+  EXPECT_THAT(budget.after_burst({{0, 0}}, kBurst, 0, 41 * kSecond), IsEmpty());
+  EXPECT_THAT(budget.after_burst({{0, 0}}, kBurst, 0, 42 * kSecond), IsEmpty());
+  EXPECT_THAT(budget.after_burst({{0, 0}}, kBurst, 0, 43 * kSecond), ElementsAre(0));
 }
 
 }  // namespace
