@@ -193,8 +193,8 @@ def test_exports_hold_waits_counters_and_marks(recording, tmp_path, name, read):
 
 
 def test_flight_recorder_splits_no_call_whose_start_it_dropped(tmp_path):
-    options = ["--sched", "-F", "main", "-F", "nap", "--last", "50ms", "-o", tmp_path / "last"]
-    utrace("record", *options, "--", waits(), *["nap"] * 20, status=3)
+    options = ["--sched", "-F", "main", "-F", "nap", "--last", "400ms", "-o", tmp_path / "last"]
+    utrace("record", *options, "--", waits(), *["nap"] * 50, status=3)
     result = utrace("-i", *tmp_path.iterdir(), "--json")
     assert "blocked_ns" not in result.calls("main")[0] and result.calls("nap")[-1]["blocked_ns"]
 

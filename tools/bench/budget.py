@@ -87,5 +87,5 @@ def redis_rows(requests: int, peer_functions: int) -> list[Row]:
 def run(quick: bool) -> list[Row]:
     return [
         *server_rows(400 if quick else 4000),
-        *redis_rows(*((20000, 3) if quick else (400000, 40))),
+        *redis_rows(*((20000, 3) if quick else (300000, 40))),
     ]
