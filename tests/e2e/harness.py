@@ -28,12 +28,12 @@ DEFAULT_COMPILER = {
 
 @functools.cache
 def build(source, compiler=None, libraries="", name=None):
-    """Compiles a file of tests/programs, say build("calls.cpp", "clang++ -O0 -g")."""
+    """Compiles a file of tests/programs, say build("core/calls.cpp", "clang++ -O0 -g")."""
     path = PROGRAMS / source
     command = (compiler or DEFAULT_COMPILER[path.suffix]).split()
     command += {".rs": ["--edition=2021"], ".go": []}.get(path.suffix, ["-pthread"])
-    headers = b"".join(header.read_bytes() for header in sorted(path.parent.glob("*.h")))
-    key = hashlib.sha1(repr((command, libraries)).encode() + path.read_bytes() + headers)
+    text = path.read_bytes() + (PROGRAMS / "traced.h").read_bytes()
+    key = hashlib.sha1(repr((command, libraries)).encode() + text)
     output = BUILT / key.hexdigest()[:12] / (name or path.stem)
     output.parent.mkdir(parents=True, exist_ok=True)
     # Tests run in several processes.

@@ -5,11 +5,7 @@
 #include <thread>
 #include <vector>
 
-#ifdef __clang__
-#define TRACED __attribute__((noinline))
-#else
-#define TRACED __attribute__((noipa))
-#endif
+#include "../traced.h"
 
 volatile int ballast = 0;
 

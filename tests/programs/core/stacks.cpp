@@ -12,11 +12,7 @@
 #include <string>
 #include <thread>
 
-#ifdef __clang__
-#define TRACED __attribute__((noinline))
-#else
-#define TRACED __attribute__((noipa))
-#endif
+#include "../traced.h"
 
 volatile int ballast = 0;
 std::jmp_buf landing;

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#define TRACED __attribute__((noipa))
+#include "../traced.h"
 
 TRACED int price(int item) { return 100 * item; }
 

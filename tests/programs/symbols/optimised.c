@@ -3,14 +3,14 @@
 #include <stdio.h>
 #include <string.h>
 
-#define KEEP __attribute__((noinline))
+#include "../traced.h"
 
 volatile int noise = 1;
 
 __attribute__((cold, noinline)) void complain(int value) { noise += value & 0; }
 
 // Gets a cold part that returns.
-KEEP int rare(int value) {
+NOT_INLINED int rare(int value) {
   if (value % 10 == 0) {
     complain(value);
     complain(noise);
@@ -20,7 +20,7 @@ KEEP int rare(int value) {
 }
 
 // Loses an argument.
-KEEP static int scaled(int unused, int value, int factor) {
+NOT_INLINED static int scaled(int unused, int value, int factor) {
   (void)unused;
   return value * factor + noise;
 }
@@ -47,7 +47,7 @@ static int slow_body(int value) { return value - noise; }
 __attribute__((used)) static int (*pick(void))(int) { return noise ? fast_body : slow_body; }
 int picked(int value) __attribute__((ifunc("pick")));
 
-KEEP int work(void) {
+NOT_INLINED int work(void) {
   int sum = 0;
   char a[8] = "left", b[8] = "right";
   for (int i = 0; i < 100; ++i) {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#define KEEP __attribute__((noinline))
+#include "../traced.h"
 
 namespace store {
 
@@ -13,17 +13,17 @@ volatile int noise = 1;
 
 struct Money {
   int cents;
-  KEEP Money operator+(Money other) const { return {cents + other.cents + noise}; }
-  KEEP Money operator*(int factor) const { return {cents * factor + noise}; }
-  KEEP int operator[](int digit) const { return (cents >> digit) + noise; }
+  NOT_INLINED Money operator+(Money other) const { return {cents + other.cents + noise}; }
+  NOT_INLINED Money operator*(int factor) const { return {cents * factor + noise}; }
+  NOT_INLINED int operator[](int digit) const { return (cents >> digit) + noise; }
 };
 
-KEEP int add(int a, int b) { return a + b + noise; }
-KEEP int add(const char* text) { return text[0] + noise; }
-KEEP std::string label(int number) { return std::string(number + noise, '*'); }
+NOT_INLINED int add(int a, int b) { return a + b + noise; }
+NOT_INLINED int add(const char* text) { return text[0] + noise; }
+NOT_INLINED std::string label(int number) { return std::string(number + noise, '*'); }
 
 template <class T>
-KEEP T twice(T value) {
+NOT_INLINED T twice(T value) {
   return value * 2 + noise;
 }
 
@@ -34,12 +34,12 @@ __attribute__((always_inline)) inline int in_places(int value) {
 }
 int (*volatile by_pointer)(int) = in_places;
 
-KEEP int checkout(int value) { return everywhere(value) + in_places(value) + by_pointer(value); }
+NOT_INLINED int checkout(int value) { return everywhere(value) + in_places(value) + by_pointer(value); }
 
 }  // namespace store
 
 namespace {
-KEEP int hidden(int value) { return value - store::noise; }
+NOT_INLINED int hidden(int value) { return value - store::noise; }
 }  // namespace
 
 int main(int argc, char**) {

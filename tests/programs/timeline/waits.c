@@ -14,7 +14,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#define TRACED __attribute__((noipa))
+#include "../traced.h"
 
 static atomic_bool finished;
 

@@ -1,7 +1,8 @@
 // Arguments that optimisers turn into constants, and text that the program never reads.
 #include <stdio.h>
 
-#define TRACED __attribute__((noinline))
+#include "../traced.h"
+
 // Well past what the kernel maps around a page that is touched.
 #define FAR (1 << 22)
 
@@ -15,19 +16,19 @@ static const struct {
 volatile int seed = 9;
 const void* volatile kept;
 
-TRACED void keep(const char* text) { kept = text; }
-TRACED const char* literal(void) { return far.text + seed - 9; }
+NOT_INLINED void keep(const char* text) { kept = text; }
+NOT_INLINED const char* literal(void) { return far.text + seed - 9; }
 
-TRACED static int fixed(int a, int b) { return seed * b * 3 + a; }
-TRACED static int raised(int a, int b) {
+NOT_INLINED static int fixed(int a, int b) { return seed * b * 3 + a; }
+NOT_INLINED static int raised(int a, int b) {
   a += 2;
   return seed * b * 5 + a;
 }
-TRACED static int assigned(int a, int b) {
+NOT_INLINED static int assigned(int a, int b) {
   a = 5;
   return seed * b + a;
 }
-TRACED static int moved(const char* a, int b) { return printf("%s%d\n", a + 1, b); }
+NOT_INLINED static int moved(const char* a, int b) { return printf("%s%d\n", a + 1, b); }
 
 int main(void) {
   kept = literal();

@@ -2,13 +2,13 @@
 #include <tuple>
 #include <variant>
 
-#define TRACED __attribute__((noinline))
+#include "../traced.h"
 
 volatile int seed = 1000;
 
-TRACED std::tuple<int, std::string, char> several(int count) { return {count, "text", 'c'}; }
+NOT_INLINED std::tuple<int, std::string, char> several(int count) { return {count, "text", 'c'}; }
 
-TRACED std::variant<int, std::string> either(int count) {
+NOT_INLINED std::variant<int, std::string> either(int count) {
   if (count > 0) return count;
   return "none";
 }

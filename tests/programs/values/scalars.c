@@ -6,7 +6,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#define TRACED __attribute__((noinline))
+#include "../traced.h"
 
 enum colour { red, green = -4 };
 struct wide {
@@ -18,27 +18,27 @@ struct wide {
 volatile long seed = -11;
 const char* volatile kept;
 
-TRACED int negative(void) { return seed; }
-TRACED unsigned char byte(void) { return seed; }
-TRACED bool flag(void) { return seed > 0; }
-TRACED char letter(void) { return 'l' + seed; }
-TRACED enum colour named(void) { return seed + 7; }
-TRACED enum colour unnamed(void) { return -seed; }
-TRACED void* pointer(void) { return (void*)(seed + 11); }
-TRACED void nothing(void) { seed = -11; }
-TRACED double scale(double factor, int count) { return factor * count; }
-TRACED struct wide widen(long last) { return (struct wide){"box", 1.5, {[5] = last}}; }
-TRACED int tail(void) { return negative(); }
-TRACED void keep(const char* text) { kept = text; }
+NOT_INLINED int negative(void) { return seed; }
+NOT_INLINED unsigned char byte(void) { return seed; }
+NOT_INLINED bool flag(void) { return seed > 0; }
+NOT_INLINED char letter(void) { return 'l' + seed; }
+NOT_INLINED enum colour named(void) { return seed + 7; }
+NOT_INLINED enum colour unnamed(void) { return -seed; }
+NOT_INLINED void* pointer(void) { return (void*)(seed + 11); }
+NOT_INLINED void nothing(void) { seed = -11; }
+NOT_INLINED double scale(double factor, int count) { return factor * count; }
+NOT_INLINED struct wide widen(long last) { return (struct wide){"box", 1.5, {[5] = last}}; }
+NOT_INLINED int tail(void) { return negative(); }
+NOT_INLINED void keep(const char* text) { kept = text; }
 
-TRACED __attribute__((ms_abi)) int foreign(int a, int b) { return a - b; }
+NOT_INLINED __attribute__((ms_abi)) int foreign(int a, int b) { return a - b; }
 
-TRACED static void overwrite(int lost, int used) {
+NOT_INLINED static void overwrite(int lost, int used) {
   lost = 5;
   seed = lost + used;
 }
 
-TRACED static int unused_result(int amount) {
+NOT_INLINED static int unused_result(int amount) {
   seed = amount;
   return amount * 3;
 }

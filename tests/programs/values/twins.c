@@ -1,5 +1,5 @@
 // Pairs of functions with equal code, for the linker to fold.
-#define TRACED __attribute__((noipa))
+#include "../traced.h"
 
 volatile int seed = -1;
 

@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#define TRACED __attribute__((noipa))
+#include "../traced.h"
 
 static sem_t hanging;
 static volatile int served;
