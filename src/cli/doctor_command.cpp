@@ -4,6 +4,7 @@
 #include "capture/doctor.h"
 #include "capture/run_header.h"
 #include "cli/feature.h"
+#include "cli/notes.h"
 #include "views/doctor_report.h"
 
 namespace utrace::cli {
@@ -11,20 +12,20 @@ namespace {
 
 class DoctorCommand : public View {
  public:
-  Result<> run_alone(const Request& request, int output_fd) override {
+  Result<int> run_alone(const Request& request, views::Output& output) override {
     if (!request.command.empty()) return fail_usage("doctor starts no command: give it -p PID");
     const std::vector<trace::Finding> findings = capture::examine(request.live.capture_options({}));
-    views::Output output(output_fd, "the report");
     if (request.style.json) {
       views::write_findings_json(output, capture::new_run_header(), findings);
     } else {
       views::write_findings_text(output, findings);
     }
-    UTRACE_TRY(output.status());
+    output.flush();
     const std::size_t problems =
         std::ranges::count(findings, trace::Finding::Level::problem, &trace::Finding::level);
-    if (problems > 0) return fail("{} must be solved before tracing", counted(problems, "problem"));
-    return {};
+    if (problems == 0) return 0;
+    print_note(counted(problems, "problem") + " must be solved before tracing");
+    return 1;
   }
 };
 

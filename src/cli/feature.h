@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "analysis/call.h"
+#include "cli/input.h"
 #include "cli/live_options.h"
 #include "cli/options.h"
 #include "trace/source.h"
@@ -74,15 +75,8 @@ class View : public Feature {
   virtual Result<CallSinkPtr> make_sink(const Run&) { return nullptr; }
   // A sink for every event as the source gave it, or null. It is finished after the calls' sink.
   virtual Result<std::unique_ptr<trace::EventSink>> make_event_tap(const Run&) { return nullptr; }
-  // For a view of Input::target_only, in place of the two above.
-  virtual Result<> run_alone(const Request&, int /*output_fd*/) { return {}; }
-};
-
-// What a view reads, which decides the options that it takes.
-enum class Input : std::uint8_t {
-  calls,        // any source, through the stages
-  events,       // any source
-  target_only,  // a target's files, with no tracing
+  // For a view that reads no source, in place of the two above. Gives the exit status.
+  virtual Result<int> run_alone(const Request&, views::Output&) { return 0; }
 };
 
 struct ViewEntry {

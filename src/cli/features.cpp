@@ -92,17 +92,16 @@ std::vector<ViewEntry> all_views() {
         "export -p 4242 -F 'shop::*' -d 10s -o shop.html"}},
       {"list",
        "",
-       Input::target_only,
+       Input::files,
        make_list_command,
        "What the patterns match, and what cannot be probed and why",
        {"list ./shop -F 'shop::*'", "list -p 4242 --module 'libssl*' -F 'SSL_*'"}},
       {"doctor",
        "",
-       Input::target_only,
+       Input::machine,
        make_doctor_command,
        "What this kernel and these privileges allow",
-       {"doctor", "doctor -p 4242"},
-       "[options] [-p PID]"},
+       {"doctor", "doctor -p 4242"}},
   };
 }
 

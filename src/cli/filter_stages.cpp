@@ -76,7 +76,7 @@ class SelectionStage : public Stage {
       return (included.empty() || included(function)) && !excluded(function);
     };
     filters_.push_back(included);
-    return {};
+    return included.check_recording(request.input_path);
   }
 
   std::vector<std::string> shown_;

@@ -7,9 +7,10 @@ std::string_view operands_of(Input input) {
   switch (input) {
     case Input::calls:
     case Input::events: return "[options] (-p PID | -i FILE | -- COMMAND...)";
-    case Input::target_only: return "[options] (FILE | -p PID | -- COMMAND...)";
+    case Input::files: return "[options] (FILE | -p PID | -- COMMAND...)";
+    case Input::machine: break;
   }
-  return "[options]";
+  return "[options] [-p PID]";
 }
 
 }  // namespace

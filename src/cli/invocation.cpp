@@ -7,6 +7,7 @@ namespace utrace::cli {
 Invocation::Invocation(const ViewEntry& entry, bool for_recordings)
     : view(entry.make()), common(request, entry.input, for_recordings) {
   if (entry.input == Input::calls) stages = all_stages();
+  request.live.add_to(live_options, entry.input);
   options.group(kGeneralGroup);
   options.choice("--generate", generate, generated_kinds(),
                  "Print the manual, or a shell's completions");

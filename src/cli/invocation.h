@@ -16,7 +16,8 @@ struct Invocation {
   std::unique_ptr<View> view;
   std::vector<std::unique_ptr<Stage>> stages;
   CommonOptions common;
-  Options options;       // all but those of request.live and the parser's own
+  Options live_options;  // those of request.live
+  Options options;       // the others, but for the parser's own
   std::string generate;  // --generate
 };
 

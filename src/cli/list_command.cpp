@@ -4,6 +4,7 @@
 #include "capture/listing.h"
 #include "cli/feature.h"
 #include "cli/notes.h"
+#include "cli/request.h"
 #include "views/match_list.h"
 
 namespace utrace::cli {
@@ -16,13 +17,16 @@ class ListCommand : public View {
     options.flag("--srcline", source_lines_, "Show each function's file and line");
   }
 
-  Result<> run_alone(const Request& request, int output_fd) override {
+  Result<> prepare(Request& request) override {
     if (!file_.empty() + request.live.has_target() + !request.command.empty() != 1) {
       return fail_usage("list takes one of FILE, -p PID and -- COMMAND");
     }
+    return refuse_to_overwrite(file_, request);
+  }
+
+  Result<int> run_alone(const Request& request, views::Output& output) override {
     const trace::Listing listing =
         UTRACE_TRY(capture::list_functions(request.live.capture_options(request.command), file_));
-    views::Output output(output_fd, "the list");
     if (request.style.json) {
       views::write_listing_json(output, listing);
     } else {
@@ -33,7 +37,7 @@ class ListCommand : public View {
     print_note(
         fmt::format("{} matched, {} can be probed", counted(listing.functions.size(), "function"),
                     std::ranges::count(listing.functions, "", &trace::ListedFunction::reason)));
-    return {};
+    return 0;
   }
 
  private:

@@ -2,7 +2,6 @@
 
 #include <bit>
 #include <charconv>
-#include <sstream>
 
 #include "base/units.h"
 #include "capture/live_source.h"
@@ -43,21 +42,18 @@ struct LiveOptions::Values {
 LiveOptions::LiveOptions() : values_(std::make_unique<Values>()) {}
 LiveOptions::~LiveOptions() = default;
 
-void LiveOptions::add_to(Options& options) {
+void LiveOptions::add_to(Options& options, Input input) {
   capture::CaptureOptions& capture = values_->capture;
   options.group("Target");
   options.list("-p,--pid", "PID", "Trace these running processes: 4242, or 1,2,3",
                [&](const std::string& text) -> Result<> {
-                 std::istringstream ids(text);  // as pidof prints them
-                 for (std::string id; ids >> id;) {
-                   capture.targets.pids.push_back(UTRACE_TRY(parse_number(id, kMostPid)));
-                 }
-                 return capture.targets.pids.empty() ? fail_usage("no process id is given")
-                                                     : Result<>();
+                 capture.targets.pids.push_back(UTRACE_TRY(parse_number(text, kMostPid)));
+                 return {};
                });
   options.texts("--name", "NAME", capture.targets.names, "Trace every process of this program");
   options.texts("--cgroup", "PATH", capture.targets.cgroups,
                 "Trace every process of this control group");
+  options.list_if(is_source(input));
   options.flag("-f,--follow", capture.bpf.follow_children,
                "Trace children too, across fork and exec");
   options.duration("-d,--duration", capture.duration_ns,
@@ -77,12 +73,18 @@ void LiveOptions::add_to(Options& options) {
                  "Which inlined copies a wildcard probes; auto: those with a call or a loop");
   options.texts("--debug-file", "PATH", capture.search.debug_files,
                 "A file or folder with more debug data");
+  options.list_if(is_source(input));
   options.texts("--ret-type", "NAME=TYPE", capture.values.result_types,
                 "The result's type where DWARF does not give it: read=i64");
 
+  options.group(kTimelineGroup);
+  options.list_if(is_source(input));
   add_timeline_options(options, capture.timeline);
 
   options.group("How to probe");
+  options.choice("--exit-probes", values_->exit_probes, {"auto", "sites", "ret", "uretprobe"},
+                 "How to see returns; uretprobe can crash the target");
+  options.list_if(is_source(input));
   options.add("--max-overhead", "N%|off",
               "Sample the busiest functions above this (default: 10%; off for a command)",
               [this](const std::string& text) -> Result<> {
@@ -90,6 +92,7 @@ void LiveOptions::add_to(Options& options) {
                 values_->budget_given = true;
                 return {};
               });
+  options.list_if(input != Input::files);
   options.add("-m,--buffer-size", "SIZE", "The kernel's ring buffer (default: 4m)",
               [&](const std::string& text) -> Result<> {
                 const std::uint64_t bytes = UTRACE_TRY(parse_size(text));
@@ -98,8 +101,6 @@ void LiveOptions::add_to(Options& options) {
                 capture.bpf.ring_bytes = std::bit_ceil(bytes);
                 return {};
               });
-  options.choice("--exit-probes", values_->exit_probes, {"auto", "sites", "ret", "uretprobe"},
-                 "How to see returns; uretprobe can crash the target");
   options.choice("--links", values_->links, {"auto", "multi", "perf"},
                  "How to attach; perf is for older kernels");
 }
@@ -145,7 +146,6 @@ Result<std::unique_ptr<trace::EventSource>> LiveOptions::open(
   options.command.output_to_stderr = needs.owns_stdout;
   options.command.without_terminal = needs.owns_terminal;
   options.search.also_probe = needs.also_probe;
-  options.values.results = needs.results;
   options.values.arguments = needs.arguments;
   if (needs.arguments) options.search.futures = symbolizer::FutureDetail::arguments;
   if (needs.futures) options.search.futures = symbolizer::FutureDetail::spans;

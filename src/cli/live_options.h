@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/result.h"
+#include "cli/input.h"
 #include "cli/options.h"
 #include "trace/source.h"
 
@@ -20,7 +21,6 @@ namespace utrace::cli {
 struct SourceNeeds {
   bool call_sites = false;    // describe each return address
   bool source_lines = false;  // each function's file and line
-  bool results = true;        // return values, also for `error`
   bool arguments = false;
   bool futures = false;        // --async
   bool owns_stdout = false;    // JSON or an export goes there: a command's own goes to stderr
@@ -37,7 +37,9 @@ class LiveOptions {
  public:
   LiveOptions();
   ~LiveOptions();
-  void add_to(Options& options);
+  // All are accepted, so that any view can take another's place in a command. Those that mean
+  // nothing for `input` are not listed.
+  void add_to(Options& options, Input input);
 
   // Whether an option named a running target.
   bool has_target() const;

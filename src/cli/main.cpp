@@ -52,7 +52,7 @@ Failure explain_unexpected(const std::string& word, const std::vector<ViewEntry>
 }
 
 Result<int> print_answer(std::string_view text) {
-  views::Output output(STDOUT_FILENO, "standard output");
+  views::Output output(STDOUT_FILENO, "-");
   output.write(text);
   UTRACE_TRY(output.status());
   return 0;
@@ -60,11 +60,11 @@ Result<int> print_answer(std::string_view text) {
 
 Result<int> run_without_source(const Request& request, View& view) {
   StagedFile destination = UTRACE_TRY(StagedFile::create(request.output_path));
-  Result<> ran = view.run_alone(request, destination.fd());
-  if (!ran && ran.error().system_error == EPIPE) return 0;
-  UTRACE_TRY(ran);
+  views::Output output(destination.fd(), request.output_path);
+  const int status = UTRACE_TRY(view.run_alone(request, output));
+  UTRACE_TRY(output.status());
   UTRACE_TRY(destination.commit());
-  return 0;
+  return status;
 }
 
 Result<int> run_command_line(Words words) {
@@ -81,11 +81,11 @@ Result<int> run_command_line(Words words) {
   if (named != nullptr) words.erase(words.begin());
 
   Invocation invocation(entry, for_recordings);
-  auto& [request, view, stages, common, options, to_generate] = invocation;
+  auto& [request, view, stages, common, live_options, options, to_generate] = invocation;
   request.command = std::move(command);
 
   const Parsed parsed = UTRACE_TRY(parse(
-      words, options, request.live, named != nullptr ? view_help(entry) : general_help(views)));
+      words, live_options, options, named != nullptr ? view_help(entry) : general_help(views)));
   if (parsed.answer) return print_answer(*parsed.answer);
   if (!parsed.unexpected.empty())
     return explain_unexpected(parsed.unexpected.front(), views, entry);
@@ -95,10 +95,8 @@ Result<int> run_command_line(Words words) {
   for (const auto& stage : stages) UTRACE_TRY(stage->prepare(request));
   UTRACE_TRY(view->prepare(request));
   UTRACE_TRY(common.settle_output());
-  if (entry.input == Input::calls || entry.input == Input::events) {
-    return run_session(request, *view, stages);
-  }
-  return run_without_source(request, *view);
+  return is_source(entry.input) ? run_session(request, *view, stages)
+                                : run_without_source(request, *view);
 }
 
 }  // namespace

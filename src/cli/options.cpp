@@ -26,8 +26,8 @@ Result<std::uint64_t> parse_number(const std::string& text, std::uint64_t most) 
 }
 
 void Options::add(std::string names, std::string value_name, std::string help, Take take) {
-  options_.push_back(
-      {std::move(names), std::move(value_name), std::move(help), group_, std::move(take)});
+  options_.push_back({std::move(names), std::move(value_name), std::move(help),
+                      listed_ ? group_ : "", std::move(take)});
 }
 
 void Options::flag(std::string names, bool& value, std::string help) {

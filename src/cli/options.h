@@ -19,13 +19,16 @@ class Options {
     std::string names;
     std::string value_name;  // empty for a flag
     std::string help;
-    std::string group;
+    std::string group;               // empty for one that is accepted, and not listed
     Take take;                       // called for each value, in order
     std::vector<std::string> words;  // what a value can be, where there is a list of that
   };
 
   // The heading in --help of the options that follow.
-  void group(std::string title) { group_ = std::move(title); }
+  void group(std::string title) {
+    group_ = std::move(title);
+    listed_ = true;
+  }
 
   void add(std::string names, std::string value_name, std::string help, Take take);
   void flag(std::string names, bool& value, std::string help);
@@ -43,10 +46,14 @@ class Options {
                const std::string& help);
   void list(std::string names, std::string value_name, std::string help, Take take_item);
 
+  // Unless `listed`, the options that follow in this group are accepted and left out of the help.
+  void list_if(bool listed) { listed_ = listed; }
+
   const std::vector<Option>& all() const { return options_; }
 
  private:
   std::string group_;
+  bool listed_ = true;
   std::vector<Option> options_;
 };
 

@@ -42,8 +42,8 @@ Result<> store(const CLI::Option& given, const Options::Option& option) {
 
 }  // namespace
 
-Result<Parsed> parse(const std::vector<std::string>& words, const Options& options,
-                     LiveOptions& live, const Help& help) {
+Result<Parsed> parse(const std::vector<std::string>& words, const Options& live_options,
+                     const Options& options, const Help& help) {
   CLI::App app(help.introduction, "utrace");
   app.formatter(std::make_shared<PlainFormatter>())->footer(help.examples)->allow_extras();
   app.get_formatter()->column_width(32);
@@ -51,8 +51,6 @@ Result<Parsed> parse(const std::vector<std::string>& words, const Options& optio
   app.set_version_flag(version_option().names, "utrace " UTRACE_VERSION, version_option().help)
       ->group(kGeneralGroup);
 
-  Options live_options;
-  live.add_to(live_options);
   std::vector<Options::Option> all = live_options.all();
   all.insert(all.end(), options.all().begin(), options.all().end());
   std::vector<const CLI::Option*> declared;

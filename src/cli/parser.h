@@ -4,7 +4,6 @@
 #include <string>
 #include <vector>
 
-#include "cli/live_options.h"
 #include "cli/options.h"
 
 namespace utrace::cli {
@@ -16,7 +15,7 @@ struct Help {
 
 struct Parsed {
   std::optional<std::string> answer;      // what --help or --version asked for
-  std::vector<std::string> live_options;  // those of LiveOptions that were given: "-p"
+  std::vector<std::string> live_options;  // those of them that were given: "-p"
   std::vector<std::string> unexpected;    // words that no option or operand took
 };
 
@@ -28,7 +27,7 @@ inline Options::Option version_option() {
 }
 
 // Stores the options' values.
-Result<Parsed> parse(const std::vector<std::string>& words, const Options& options,
-                     LiveOptions& live, const Help& help);
+Result<Parsed> parse(const std::vector<std::string>& words, const Options& live_options,
+                     const Options& options, const Help& help);
 
 }  // namespace utrace::cli

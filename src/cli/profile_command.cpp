@@ -28,11 +28,7 @@ class ProfileCommand : public View {
     if (options_.grouping != analysis::Grouping::function) {
       return fail_usage("--diff compares whole functions: leave out --by");
     }
-    if (same_file(earlier_path_, request.output_path)) {
-      return fail_usage("-o {} would overwrite the recording to compare with: name another file",
-                        earlier_path_);
-    }
-    return {};
+    return refuse_to_overwrite(earlier_path_, request);
   }
 
   Result<CallSinkPtr> make_sink(const Run& run) override {

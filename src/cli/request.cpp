@@ -15,8 +15,6 @@ std::string_view environment(const char* name) {
   return value == nullptr ? "" : value;
 }
 
-}  // namespace
-
 bool same_file(const std::string& first, const std::string& second) {
   struct stat a {};
   struct stat b {};
@@ -24,13 +22,22 @@ bool same_file(const std::string& first, const std::string& second) {
          a.st_dev == b.st_dev && a.st_ino == b.st_ino;
 }
 
+}  // namespace
+
+Result<> refuse_to_overwrite(const std::string& input_path, const Request& request) {
+  if (!same_file(input_path, request.output_path)) return {};
+  return fail_usage("-o {} would overwrite this run's input: name another file",
+                    request.output_path);
+}
+
 void CommonOptions::add_to(Options& options) {
   options.group("Input and output");
-  if (traces()) options.text("-i,--input", "FILE", request_.input_path, "Read a recording");
+  if (is_source(input_))
+    options.text("-i,--input", "FILE", request_.input_path, "Read a recording");
   if (for_recordings_) options.text("FILE", "FILE", request_.input_path, "The same as -i");
   options.text("-o,--output", "FILE", output_path_, "Write the result to this file");
   options.flag("--json", request_.style.json, "JSON Lines in place of text");
-  if (!traces()) return;
+  if (!is_source(input_)) return;
   options.choice("--color", color_, {"auto", "always", "never"},
                  "By default on a terminal, unless NO_COLOR is set");
   options.group("Values");
@@ -43,7 +50,7 @@ void CommonOptions::add_to(Options& options) {
 }
 
 Result<> CommonOptions::settle(const Parsed& parsed) {
-  if (traces()) UTRACE_TRY(choose_source(parsed));
+  if (is_source(input_)) UTRACE_TRY(choose_source(parsed));
   request_.output_named = !output_path_.empty();
   if (request_.output_named) request_.output_path = output_path_;
   const bool on_terminal = request_.output_path == "-" && ::isatty(STDOUT_FILENO) != 0;
@@ -78,10 +85,8 @@ Result<> CommonOptions::choose_source(const Parsed& parsed) {
 
 Result<> CommonOptions::settle_output() {
   const std::string& path = request_.output_path;
-  if (same_file(path, request_.input_path) ||
-      (!request_.command.empty() && same_file(path, request_.command.front()))) {
-    return fail_usage("-o {} would overwrite this run's input: name another file", path);
-  }
+  UTRACE_TRY(refuse_to_overwrite(request_.input_path, request_));
+  if (!request_.command.empty()) UTRACE_TRY(refuse_to_overwrite(request_.command[0], request_));
   const bool own_format = request_.product == Product::own_file;
   if (own_format && path == "-" && request_.style.json) {
     return fail_usage("--json and the result cannot share standard output: add -o FILE");

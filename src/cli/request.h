@@ -21,7 +21,6 @@ class CommonOptions {
   Result<> settle_output();
 
  private:
-  bool traces() const { return input_ == Input::calls || input_ == Input::events; }
   Result<> choose_source(const Parsed& parsed);
 
   Request& request_;
@@ -31,7 +30,7 @@ class CommonOptions {
   std::string color_ = "auto";
 };
 
-// Whether both paths name one file that exists.
-bool same_file(const std::string& first, const std::string& second);
+// Fails where -o names the file at `input_path`.
+Result<> refuse_to_overwrite(const std::string& input_path, const Request& request);
 
 }  // namespace utrace::cli

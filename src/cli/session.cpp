@@ -159,7 +159,7 @@ Result<> replay_into(const std::string& path, const Stages& stages, trace::Catal
 Result<int> run_session(const Request& request, View& view, const Stages& stages) {
   const std::string path = request.product == Product::own_file ? "-" : request.output_path;
   StagedFile destination = UTRACE_TRY(StagedFile::create(path));
-  views::Output output(destination.fd(), path == "-" ? "standard output" : path);
+  views::Output output(destination.fd(), path);
   const auto source =
       UTRACE_TRY(request.input_path.empty() ? request.live.open(request.command, request.needs)
                                             : trace::open_recording(request.input_path));

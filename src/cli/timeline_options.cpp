@@ -13,8 +13,6 @@
 namespace utrace::cli {
 namespace {
 
-constexpr const char* kTimelineGroup = "Why it was slow";
-
 void add_once(std::vector<std::string>& texts, const std::string& text) {
   if (std::ranges::count(texts, text) == 0) texts.push_back(text);
 }
@@ -90,7 +88,6 @@ class TimelineStage : public Stage {
 }  // namespace
 
 void add_timeline_options(Options& options, capture::TimelineOptions& timeline) {
-  options.group(kTimelineGroup);
   options.flag("--sched", timeline.watched.scheduling,
                "Split each call's time: running, waiting for a CPU, blocked");
   options.flag("--syscalls", timeline.watched.system_calls,

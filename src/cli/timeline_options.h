@@ -7,7 +7,9 @@
 
 namespace utrace::cli {
 
-// Those that need a live target.
+inline constexpr const char* kTimelineGroup = "Why it was slow";
+
+// Those that need a live target, to the current group.
 void add_timeline_options(Options& options, capture::TimelineOptions& timeline);
 
 // --track, which a recording takes too, and which `record` keeps.

@@ -83,11 +83,12 @@ bool is_failure(const Object& object, ValueLayouts::Syntax syntax) {
   return polled && is_failure(*polled, syntax);
 }
 
-// The commonest result by far, which is worth reading without an Object. Its sign is extended.
-struct PlainInteger {
-  std::uint64_t bits;
-  bool is_signed;
-};
+// An inlined copy's result has neither a type nor a place.
+bool is_undescribed(const ValueLayouts& layouts) {
+  if (layouts.returns != ValueLayouts::Returns::value) return false;
+  const ValueType& type = layouts.result.types.back();
+  return type.kind == ValueType::Kind::opaque && type.size == 0 && type.name.empty();
+}
 
 std::optional<PlainInteger> plain_integer(const ValueLayouts& layouts, std::uint64_t rax) {
   const ValueLayout& result = layouts.result;
@@ -128,7 +129,8 @@ Value decode_result(const FunctionInfo& function, const CapturedValues& captured
   const ValueLayouts& layouts = function.values;
   if (layouts.returns == ValueLayouts::Returns::nothing) return {Value::Kind::nothing};
   if (auto failure = kernel_result(function, captured.result_register)) return std::move(*failure);
-  if (captured.of == CapturedValues::Of::nothing) return {Value::Kind::unknown, "?"};
+  if (captured.of == CapturedValues::Of::nothing || is_undescribed(layouts))
+    return {Value::Kind::unknown, "?"};
   if (captured.of == CapturedValues::Of::future) return future_output(function, captured);
   if (const auto number = plain_integer(layouts, captured.result_register))
     return plain_value(*number);
@@ -138,6 +140,12 @@ Value decode_result(const FunctionInfo& function, const CapturedValues& captured
                     : raw_value(captured.result_register);
   if (has_set_errno(layouts, captured)) add_errno(value, source.now.errno_value().value_or(0));
   return value;
+}
+
+std::optional<PlainInteger> plain_result(const FunctionInfo& function,
+                                         const CapturedValues& captured) {
+  if (function.in_kernel() || captured.of != CapturedValues::Of::call) return std::nullopt;
+  return plain_integer(function.values, captured.result_register);
 }
 
 bool result_is_error(const FunctionInfo& function, const CapturedValues& captured) {

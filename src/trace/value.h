@@ -39,12 +39,21 @@ struct Value {
 };
 
 struct NamedValue {
-  std::string name;
+  std::string name;  // safe for a terminal
   Value value;
 };
 
-// These two are for calls that returned.
+// The commonest result by far, which is worth reading without a Value. Its sign is extended.
+struct PlainInteger {
+  std::uint64_t bits;
+  bool is_signed;
+};
+
+// These three are for calls that returned.
 Value decode_result(const FunctionInfo& function, const CapturedValues& captured);
+// Where that would give an integer's digits and no more.
+std::optional<PlainInteger> plain_result(const FunctionInfo& function,
+                                         const CapturedValues& captured);
 // A signed integer from -4095 to -1, an Err, a non-nil Go error, or the C library's sign that it
 // set errno. Allocates nothing.
 bool result_is_error(const FunctionInfo& function, const CapturedValues& captured);

@@ -1,16 +1,10 @@
 #include "views/call_json.h"
 
 #include "views/kernel_text.h"
-
 #include "views/span_labels.h"
 
 namespace utrace::views {
 namespace {
-
-bool is_known(const trace::Value& value) {
-  using Kind = trace::Value::Kind;
-  return value.kind == Kind::number || value.kind == Kind::boolean || value.kind == Kind::text;
-}
 
 void write_known_value(JsonWriter& json, const trace::Value& value) {
   if (value.kind == trace::Value::Kind::text) {
@@ -24,7 +18,7 @@ void write_arguments(JsonWriter& json, const std::vector<trace::NamedValue>& arg
   if (arguments.empty()) return;
   json.key("args").begin_object();
   for (const auto& [name, value] : arguments) {
-    if (is_known(value)) write_known_value(json.key(name), value);
+    if (has_json(value.kind)) write_known_value(json.key(name), value);
   }
   json.end_object();
 }
@@ -86,8 +80,13 @@ void CallJson::write_exit(JsonWriter& json, const analysis::Call& call) const {
   write_measure_fields(json, context_.catalog, call);
 }
 
+bool has_json(trace::Value::Kind kind) {
+  using Kind = trace::Value::Kind;
+  return kind == Kind::number || kind == Kind::boolean || kind == Kind::text;
+}
+
 void write_result_fields(JsonWriter& json, const trace::Value& result) {
-  if (is_known(result)) write_known_value(json.key("ret"), result);
+  if (has_json(result.kind)) write_known_value(json.key("ret"), result);
   if (!result.variant.empty()) json.key("variant").string(result.variant);
   if (!result.errno_name.empty()) json.key("errno").string(result.errno_name);
 }

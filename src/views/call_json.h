@@ -22,6 +22,9 @@ class CallJson {
   FunctionNames names_;
 };
 
+// Whether a value of that kind is known, and so has its `json`.
+bool has_json(trace::Value::Kind kind);
+
 // `ret` and `variant`, each where it is known.
 void write_result_fields(JsonWriter& json, const trace::Value& result);
 

@@ -1,7 +1,6 @@
 #include "views/call_text.h"
 
 #include <algorithm>
-#include <array>
 
 #include "base/text.h"
 #include "base/units.h"
@@ -32,7 +31,8 @@ std::string_view duration_color(std::uint64_t ns) {
 }  // namespace
 
 std::string_view CallText::heading(std::string_view first_column) {
-  line_ = fmt::format("# {:>8}  ", first_column);
+  line_.clear();
+  line_.print("# {:>8}  ", first_column);
   if (columns_.self) line_ += "      SELF  ";
   if (columns_.time) line_ += "       TIME    ";
   if (columns_.pid) line_ += "    PID ";
@@ -94,29 +94,27 @@ void CallText::add_margin(const analysis::Call& call, std::uint64_t time_ns, boo
     add_duration(call.duration_ns());
     if (columns_.self) add_duration(call.self_ns());
   } else {
-    line_.append(kDurationCellWidth * (columns_.self ? 2 : 1), ' ');
+    line_.add_spaces(kDurationCellWidth * (columns_.self ? 2 : 1));
   }
-  if (columns_.time) line_ += fmt::format("{:4}.{:09} ", time_ns / kSecond, time_ns % kSecond);
-  if (columns_.pid) line_ += fmt::format("{:7} ", call.thread.pid);
+  if (columns_.time) line_.print("{:4}.{:09} ", time_ns / kSecond, time_ns % kSecond);
+  if (columns_.pid) line_.print("{:7} ", call.thread.pid);
   if (tid_label_.empty() || labelled_tid_ != call.thread.tid) {
     labelled_tid_ = call.thread.tid;
     tid_label_ = fmt::format("[{:7}] ", labelled_tid_);
   }
   line_ += tid_label_;
-  if (columns_.thread_name) {
-    line_ += fmt::format("{:15} ", printable(catalog_.thread_name(call.thread.tid)));
-  }
-  if (columns_.depth) line_ += fmt::format("{:5} ", call.depth);
-  if (call.goroutine != 0) line_ += fmt::format("{:14} ", goroutine_label(call.goroutine));
-  if (call.task != 0) line_ += fmt::format("task {} ", call.task);
+  if (columns_.thread_name) line_.print("{:15} ", printable(catalog_.thread_name(call.thread.tid)));
+  if (columns_.depth) line_.print("{:5} ", call.depth);
+  if (call.goroutine != 0) line_.print("{:14} ", goroutine_label(call.goroutine));
+  if (call.task != 0) line_.print("task {} ", call.task);
   line_ += '|';
-  line_.append(1 + indentation(call.depth), ' ');
+  line_.add_spaces(1 + indentation(call.depth));
 }
 
 void CallText::add_duration(std::uint64_t ns) {
   const std::string text = format_duration(ns);
   line_ += overhead_mark(ns);
-  line_.append(kDurationCellWidth - 2 - std::min(text.size(), kDurationCellWidth - 2), ' ');
+  line_.add_spaces(kDurationCellWidth - 2 - std::min(text.size(), kDurationCellWidth - 2));
   add_painted(duration_color(ns), text);
   line_ += ' ';
 }
@@ -124,13 +122,14 @@ void CallText::add_duration(std::uint64_t ns) {
 void CallText::add_signature(const analysis::Call& call) {
   line_ += names_.text(call.function);
   line_ += '(';
-  std::string_view separator;
-  for (const auto& [name, value] :
-       trace::decode_arguments(values_of(catalog_, call), call.values)) {
-    line_ += std::exchange(separator, ", ");
-    line_ += printable(name);
-    line_ += '=';
-    line_ += value.text;
+  if (const auto& function = values_of(catalog_, call); !function.values.arguments.empty()) {
+    std::string_view separator;
+    for (const auto& [name, value] : trace::decode_arguments(function, call.values)) {
+      line_ += std::exchange(separator, ", ");
+      line_ += name;
+      line_ += '=';
+      line_ += value.text;
+    }
   }
   line_ += ')';
 }
@@ -142,10 +141,19 @@ void CallText::add_result(const analysis::Call& call) {
   const ValueLayouts::Returns returns = function.values.returns;
   if (returns == ValueLayouts::Returns::nothing) return;
   if (returns == ValueLayouts::Returns::unknown && !style_.raw_results) return;
+  if (const auto number = trace::plain_result(function, call.values)) {
+    const fmt::format_int digits = number->is_signed
+                                       ? fmt::format_int(static_cast<std::int64_t>(number->bits))
+                                       : fmt::format_int(number->bits);
+    return add_value(call, {digits.data(), digits.size()});
+  }
   const trace::Value value = trace::decode_result(function, call.values);
-  if (value.kind == trace::Value::Kind::nothing) return;
+  if (value.kind != trace::Value::Kind::nothing) add_value(call, value.text);
+}
+
+void CallText::add_value(const analysis::Call& call, std::string_view text) {
   line_ += " = ";
-  add_painted(call.error ? color::kRed : color::kCyan, value.text);
+  add_painted(call.error ? color::kRed : color::kCyan, text);
 }
 
 void CallText::add_painted(std::string_view color, std::string_view text) {
@@ -171,7 +179,10 @@ void CallText::comment_on_entry(const analysis::Call& call) {
 }
 
 void CallText::comment_on_exit(const analysis::Call& call) {
-  if (const std::string text = measures_text(catalog_, call); !text.empty()) comment(text);
+  const trace::Watched& watched = catalog_.header().watched;
+  if (watched.scheduling || !watched.counters.empty()) {
+    if (const std::string text = measures_text(catalog_, call); !text.empty()) comment(text);
+  }
   if (call.span) {
     for (const std::string& remark : span_remarks(catalog_, call)) comment(remark);
   }
@@ -188,19 +199,19 @@ void CallText::comment_on_exit(const analysis::Call& call) {
 }
 
 void CallText::comment(std::string_view text) {
-  comment_ += comment_.empty() ? "/* " : ", ";
+  comment_.size() == 0 ? comment_ += "/* " : comment_ += ", ";
   comment_ += text;
 }
 
 std::string_view CallText::end_line() {
-  if (!comment_.empty()) {
+  if (comment_.size() != 0) {
     comment_ += " */";
     line_ += ' ';
-    add_painted(color::kFaint, comment_);
+    add_painted(color::kFaint, comment_.text());
     comment_.clear();
   }
   line_ += '\n';
-  return line_;
+  return line_.text();
 }
 
 }  // namespace utrace::views

@@ -1,11 +1,11 @@
 #pragma once
 
 #include <string>
-#include <vector>
 
 #include "analysis/call.h"
 #include "views/context.h"
 #include "views/labels.h"
+#include "views/line_buffer.h"
 
 namespace utrace::views {
 
@@ -39,6 +39,7 @@ class CallText {
   void add_duration(std::uint64_t ns);
   void add_signature(const analysis::Call& call);
   void add_result(const analysis::Call& call);
+  void add_value(const analysis::Call& call, std::string_view text);
   void add_painted(std::string_view color, std::string_view text);
   void comment_on_entry(const analysis::Call& call);
   void comment_on_exit(const analysis::Call& call);
@@ -49,8 +50,8 @@ class CallText {
   Style style_;
   TraceColumns columns_;
   FunctionNames names_;
-  std::string line_;
-  std::string comment_;
+  LineBuffer line_;
+  LineBuffer comment_;
   std::uint32_t labelled_tid_ = 0;
   std::string tid_label_;
 };

@@ -153,8 +153,7 @@ class DiffView : public NamedProfile {
       json.key("change").begin_object();
       for (const StatColumn& column : stat_columns()) {
         const std::optional<std::int64_t> change = row.change(column);
-        if (!change && column.of_spans) continue;
-        if (!change && column.kind == StatColumn::Kind::time_split) continue;
+        if (!change && column.is_optional()) continue;
         json.key(column.json_name);
         change ? json.signed_number(*change) : json.null();
       }

@@ -35,12 +35,17 @@ class GraphView : public analysis::MergedTree {
     return {};
   }
 
+  // An inlined caller without probes. Among callers, every row has the numbers of the one at the
+  // top.
+  bool lacks_numbers(const Node& node) const {
+    return trace::Catalog::is_implied(node.function) && !options_.callers;
+  }
+
   void write_text(const MergedTree& tree) const {
     context_.output.write("#     TOTAL        SELF     COUNT    ERRORS  FUNCTION\n");
     for (const NodeId id : tree.depth_first()) {
       const Node& node = tree.nodes()[id];
-      // Among callers, every row has the numbers of the function at the top.
-      const bool implied = trace::Catalog::is_implied(node.function) && !options_.callers;
+      const bool implied = lacks_numbers(node);
       const auto time = [&](std::uint64_t ns) {
         return implied || (ns == 0 && node.counts.timed() == 0) ? "-" : format_duration(ns);
       };
@@ -54,18 +59,41 @@ class GraphView : public analysis::MergedTree {
     }
   }
 
+  // As in a call's line, the callers without numbers are a field, and count in no depth.
   void write_json(const MergedTree& tree) const {
     JsonWriter json(context_.output);
+    std::vector<std::uint32_t> child_depths(tree.nodes().size());
     for (const NodeId id : tree.depth_first()) {
       const Node& node = tree.nodes()[id];
+      if (lacks_numbers(node)) continue;
+      std::vector<trace::FunctionId> between;
+      NodeId parent = node.parent;
+      for (; parent != kRoot && lacks_numbers(tree.nodes()[parent]);
+           parent = tree.nodes()[parent].parent) {
+        between.push_back(tree.nodes()[parent].function);
+      }
+      const std::uint32_t depth = child_depths[parent];
+      child_depths[id] = depth + 1;
       json.begin_line("node").key("id").number(id).key("parent_id");
-      node.parent == kRoot ? json.null() : json.number(node.parent);
-      write_function_fields(json.key("depth").number(node.depth), context_.catalog, node.function);
+      parent == kRoot ? json.null() : json.number(parent);
+      write_function_fields(json.key("depth").number(depth), context_.catalog, node.function);
+      if (trace::Catalog::is_implied(node.function)) json.key("unprobed").boolean(true);
+      write_inlined_names(json, between);
       json.key("count").number(node.counts.calls).key("total_ns").number(node.total_ns);
       json.key("self_ns").number(node.self_ns).key("errors").number(node.counts.errors);
       write_outcome_fields(json, node.counts);
       json.end_line();
     }
+  }
+
+  void write_inlined_names(JsonWriter& json,
+                           const std::vector<trace::FunctionId>& innermost_first) const {
+    if (innermost_first.empty()) return;
+    json.key("inlined_callers").begin_array();
+    for (auto id = innermost_first.rbegin(); id != innermost_first.rend(); ++id) {
+      json.begin_object().key("name").string(context_.catalog.function(*id).name).end_object();
+    }
+    json.end_array();
   }
 
   const Context& context_;
@@ -75,9 +103,8 @@ class GraphView : public analysis::MergedTree {
 }  // namespace
 
 std::unique_ptr<analysis::CallSink> make_graph_view(const Context& context, GraphOptions options) {
-  auto view = std::make_unique<GraphView>(context, std::move(options));
-  if (context.style.json) return view;
-  return analysis::with_inline_chains(context.catalog, std::move(view));
+  return analysis::with_inline_chains(context.catalog,
+                                      std::make_unique<GraphView>(context, std::move(options)));
 }
 
 }  // namespace utrace::views

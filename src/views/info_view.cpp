@@ -6,6 +6,7 @@
 #include <map>
 
 #include "analysis/call_counts.h"
+#include "analysis/thread_spans.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "trace/recording/block_layout.h"
@@ -50,12 +51,9 @@ class InfoView final : public analysis::CallSink {
 
   void on_event(const trace::Event& event) override {
     gaps_ += std::holds_alternative<trace::Gap>(event);
-    using Kind = trace::Lifecycle::Kind;
-    const auto* step = std::get_if<trace::Lifecycle>(&event);
-    if (step == nullptr || (step->kind != Kind::thread_exit && step->kind != Kind::process_exit)) {
-      return;
-    }
-    if (auto ended = live_threads_.extract(step->thread.tid)) list_thread(ended.mapped());
+    const trace::ThreadId* thread = analysis::ended_thread(event);
+    if (thread == nullptr) return;
+    if (auto ended = live_threads_.extract(thread->tid)) list_thread(ended.mapped());
   }
 
   Result<> finish() override {

@@ -1,5 +1,7 @@
 #include "views/labels.h"
 
+#include <fmt/format.h>
+
 #include "base/text.h"
 #include "views/kernel_text.h"
 
@@ -7,7 +9,7 @@ namespace utrace::views {
 namespace {
 
 template <class Escape>
-const std::string& escaped_name(std::deque<std::string>& cache, const trace::Catalog& catalog,
+const std::string& escaped_name(std::vector<std::string>& cache, const trace::Catalog& catalog,
                                 trace::FunctionId id, Escape escape) {
   using trace::Catalog;
   const std::size_t place =
@@ -77,6 +79,10 @@ std::string call_site_text(const trace::Catalog& catalog, const analysis::Call& 
   std::string text = fmt::format("{}+{:#x}", printable(site->function), site->offset);
   if (!site->file.empty()) text += fmt::format(" ({})", source_position(site->file, site->line));
   return text;
+}
+
+std::string command_text(const trace::Header& header) {
+  return printable(fmt::format("{}", fmt::join(header.command, " ")));
 }
 
 std::string goroutine_label(std::uint64_t goroutine) {

@@ -3,9 +3,9 @@
 // The words and marks that all views share.
 
 #include <algorithm>
-#include <deque>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "analysis/call.h"
 #include "views/context.h"
@@ -13,7 +13,7 @@
 
 namespace utrace::views {
 
-// Function names, each escaped once.
+// Function names, each escaped once. What it gives lasts until it is asked again.
 class FunctionNames {
  public:
   explicit FunctionNames(const trace::Catalog& catalog) : catalog_(catalog) {}
@@ -23,8 +23,8 @@ class FunctionNames {
 
  private:
   const trace::Catalog& catalog_;
-  std::deque<std::string> text_;
-  std::deque<std::string> json_;
+  std::vector<std::string> text_;
+  std::vector<std::string> json_;
 };
 
 // What a function's numbers lack or mean: " [sampled] [poll]", or empty.
@@ -44,6 +44,9 @@ std::string source_suffix(const Context& context, trace::FunctionId id);
 // "main+0x2f (shop.c:41)", or the bare address where the source did not describe it.
 std::string call_site_text(const trace::Catalog& catalog, const analysis::Call& call);
 
+// The traced command, with spaces between its words.
+std::string command_text(const trace::Header& header);
+
 // "goroutine 17", or its address where the program does not tell its id.
 std::string goroutine_label(std::uint64_t goroutine);
 
@@ -54,7 +57,6 @@ inline std::size_t indentation(std::uint32_t depth) { return 2 * std::min(depth,
 std::string_view end_name(analysis::CallEnd end);
 
 namespace color {
-inline constexpr std::string_view kBold = "\x1b[1m";
 inline constexpr std::string_view kFaint = "\x1b[2m";
 inline constexpr std::string_view kRed = "\x1b[31m";
 inline constexpr std::string_view kGreen = "\x1b[32m";

@@ -14,8 +14,9 @@ namespace utrace::views {
 // writers need not check: whoever made it asks `status` at the end.
 class Output {
  public:
-  // `name` is for error messages.
-  Output(int fd, std::string name) : fd_(fd), name_(std::move(name)) {}
+  // `name` is for error messages; "-" is standard output.
+  Output(int fd, const std::string& name)
+      : fd_(fd), name_(name == "-" ? "standard output" : name) {}
 
   // The bytes of one call are never split, so whole lines stay whole beside a command's own.
   void write(std::string_view bytes) {

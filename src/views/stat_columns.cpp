@@ -64,8 +64,7 @@ const StatColumn* find_stat_column(std::string_view key) {
 void write_stat_fields(JsonWriter& json, const analysis::CallStats& stats) {
   for (const StatColumn& column : kStatColumns) {
     const std::optional<std::uint64_t> value = column.value(stats);
-    if (!value && column.of_spans) continue;
-    if (!value && column.kind == kSplit) continue;
+    if (!value && column.is_optional()) continue;
     json.key(column.json_name);
     value ? json.number(*value) : json.null();
   }

@@ -34,6 +34,8 @@ struct StatColumn {
   std::string text(std::optional<std::uint64_t> value) const;
   // The same for a table, where a sum of no timed call is unknown too.
   std::string cell(const analysis::CallStats& stats) const;
+  // Whether JSON leaves an unknown value out, in place of a null.
+  bool is_optional() const { return of_spans || kind == Kind::time_split; }
   int width() const { return kind == Kind::count ? 8 : 10; }
 };
 

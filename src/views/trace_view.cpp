@@ -1,6 +1,6 @@
 #include "views/trace_view.h"
 
-#include <unordered_set>
+#include <unordered_map>
 
 #include "analysis/inline_chains.h"
 #include "analysis/stack_map.h"
@@ -45,7 +45,7 @@ class TraceAsText : public analysis::CallSink {
     stack.held = call;
     stack.holds = true;
     stack.depth = call.depth + 1;
-    if (catalog_.header().watched.system_calls) shown_threads_.insert(call.thread.tid);
+    note_stack(call);
   }
 
   void on_end(const analysis::Call& call) override {
@@ -53,6 +53,7 @@ class TraceAsText : public analysis::CallSink {
     add_line(call.thread, stack.holds ? text_.leaf(call) : text_.closing(call));
     stack.holds = false;
     stack.depth = call.depth;
+    note_stack(call);
     if (call.depth == 0) stacks_.release(call.stack);
   }
 
@@ -62,9 +63,8 @@ class TraceAsText : public analysis::CallSink {
     if (const auto* gap = std::get_if<trace::Gap>(&event)) show_gap(*gap);
     const std::optional<Mark> mark = mark_of(catalog_, event);
     const bool is_value = std::holds_alternative<trace::TrackedValue>(event);
-    if (mark && (is_value || shown_threads_.contains(mark->thread.tid))) show_mark(*mark);
-    if (const trace::ThreadId* ended = analysis::ended_thread(event))
-      shown_threads_.erase(ended->tid);
+    if (mark && (is_value || last_stacks_.contains(mark->thread.tid))) show_mark(*mark);
+    if (const trace::ThreadId* ended = analysis::ended_thread(event)) forget_thread(ended->tid);
   }
 
   bool done() const override { return lines_.failed(); }
@@ -99,15 +99,26 @@ class TraceAsText : public analysis::CallSink {
     add_line(gap.thread, text_.remark(gap.thread, gap.time_ns, 0, what + " lost"));
   }
 
+  void note_stack(const analysis::Call& call) {
+    const std::pair place(call.thread.tid, call.stack);
+    if (std::exchange(last_noted_, place) != place) last_stacks_[call.thread.tid] = call.stack;
+  }
+
+  void forget_thread(std::uint32_t tid) {
+    last_stacks_.erase(tid);
+    last_noted_ = {};
+  }
+
+  // It goes within the calls that its thread was last seen in.
   void show_mark(const Mark& mark) {
-    Stack* latest = nullptr;
-    stacks_.for_each([&](Stack& stack) {
-      const bool later = latest == nullptr || stack.held.id > latest->held.id;
-      if (stack.held.thread == mark.thread && later) latest = &stack;
-    });
-    if (latest != nullptr) open_held_call(*latest);
-    add_line(mark.thread,
-             text_.remark(mark.thread, mark.time_ns, latest ? latest->depth : 0, mark.text));
+    std::uint32_t depth = 0;
+    if (const auto last = last_stacks_.find(mark.thread.tid); last != last_stacks_.end()) {
+      Stack& stack = stacks_[last->second];
+      open_held_call(stack);
+      depth = stack.depth;
+      if (depth == 0) stacks_.release(last->second);
+    }
+    add_line(mark.thread, text_.remark(mark.thread, mark.time_ns, depth, mark.text));
   }
 
   void add_line(trace::ThreadId thread, std::string_view line) {
@@ -122,7 +133,9 @@ class TraceAsText : public analysis::CallSink {
   TraceLines lines_;
   std::string heading_;
   analysis::StackMap<Stack> stacks_;
-  std::unordered_set<std::uint32_t> shown_threads_;  // only these get marks
+  // By thread. Only those that are here get the marks of their lifecycle.
+  std::unordered_map<std::uint32_t, std::uint64_t> last_stacks_;
+  std::pair<std::uint32_t, std::uint64_t> last_noted_;
 };
 
 class TraceAsJson : public analysis::CallSink {

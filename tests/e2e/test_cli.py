@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import shutil
 import subprocess
 
 import pytest
@@ -83,6 +84,47 @@ def test_the_output_cannot_be_the_input(recording):
     before = recording.read_bytes()
     assert "overwrite" in utrace("-i", recording, "-o", recording, status=2).stderr
     assert recording.read_bytes() == before
+
+
+def test_list_does_not_overwrite_its_file(tmp_path):
+    program = shutil.copy(build("views/shop.c"), tmp_path)
+    assert "overwrite" in utrace("list", program, "-o", program, status=2).stderr
+    assert " handle" in utrace("list", program).stdout
+
+
+def test_doctor_writes_its_report_also_when_it_finds_a_problem(tmp_path):
+    report = tmp_path / "report.txt"
+    assert "1 problem must" in utrace("doctor", "-p", 1 << 22, "-o", report, status=1).stderr
+    assert re.search(r"^problem +target", report.read_text(), re.MULTILINE)
+
+
+def test_options_that_need_a_trace_are_accepted_but_not_listed_where_none_runs():
+    for view in ("list", "doctor"):
+        shown = utrace(view, "--help").stdout
+        assert not re.search("--duration|--follow|--sched|--max-overhead|--ret-type", shown)
+        assert "--module" in shown and ("--links" in shown) == (view == "doctor")
+    assert " handle" in utrace("list", build("views/shop.c"), "-d", "1s", "--sched").stdout
+
+
+def test_a_recording_with_no_selected_function_is_a_failure(recording, tmp_path):
+    result = tmp_path / "result.txt"
+    result.write_text("earlier")
+    failed = utrace("profile", "-i", recording, "-F", "wrok", "-o", result, status=1)
+    assert failed.stderr == "utrace: -F 'wrok' matches no traced function (did you mean work?)\n"
+    assert result.read_text() == "earlier"
+    partly = utrace("profile", "-i", recording, "-F", "wrok", "-F", "work", "--json")
+    assert partly.counts == {"work": 3000} and "did you mean work?" in partly.stderr
+
+
+@pytest.mark.parametrize("option", ["-F", "-G"])
+def test_a_pattern_matches_a_function_that_a_recording_adds_later(option, tmp_path):
+    events = Recording("early")
+    events.add("tick", 10)
+    events.add("function", 1, "late", "late", [], 0, 0x2000)
+    events.enter(20, 1, 0x1000, 1)
+    events.leave(30, 1, 0x1000)
+    run = utrace("profile", "-i", events.save(tmp_path / "later"), option, "late", "--json")
+    assert run.counts == {"late": 1} and "matches no" not in run.stderr
 
 
 def test_a_target_that_dies_of_a_signal_is_reported():

@@ -95,6 +95,15 @@ def test_a_timeline_has_values_and_named_threads(orders, tmp_path, name, read):
     assert {track for track, *_ in slices} == {"orders"}
 
 
+def test_an_inlined_call_has_no_result(tmp_path):
+    path = tmp_path / "recording"
+    utrace("record", "-o", path, "-F", "shop::retry", "--", build("inlining/orders.cpp"))
+    slices = read_chrome(export(path, tmp_path / "a.json", "-R")).slices
+    assert [notes for *_, notes in slices] == [{}] * 10
+    (row,) = utrace("profile", "-i", path, "--by", "ret", "--json").of_type("function")
+    assert row["ret_text"] == "?" and "ret" not in row
+
+
 @pytest.mark.parametrize("name, read", TIMELINES)
 def test_a_timeline_shows_what_it_lacks(troubled, tmp_path, name, read):
     timeline = read(export(troubled, tmp_path / name))

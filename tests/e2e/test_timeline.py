@@ -93,6 +93,13 @@ def test_goroutines_system_calls_are_theirs_and_their_time_is_not_split():
     assert not any("blocked_ns" in call for call in result.calls("main.probe"))
 
 
+def test_inlined_futures_keep_their_names_beside_system_calls():
+    program = build("async/futures.rs", "rustc -g -O")
+    result = utrace("--async", "--syscalls", "-F", "*::work::*", "--json", "--", program, "host")
+    names = {span["name"].removeprefix("futures::work::") for span in result.of_type("span")}
+    assert names == {"host", "stages", "tick", "limited"}
+
+
 def test_counters_are_each_threads_own():
     counters = ["--counter", "page-faults,context-switches"]
     result = trace(*counters, "-F", "touch", "-F", "nap", tasks="pages nap")

@@ -15,6 +15,15 @@ constexpr std::uint64_t kKernelSlotStep = 2;
 
 bool is_system_call(std::uint32_t call_id) { return call_id < FIRST_KERNEL_FUNCTION; }
 
+void move_up(trace::FunctionInfo& function, trace::FunctionId functions, trace::ModuleId modules) {
+  function.id += functions;
+  function.module += modules;
+  if (!function.future) return;
+  for (FutureShape& shape : function.future->futures) {
+    if (shape.function) *shape.function += functions;
+  }
+}
+
 }  // namespace
 
 KernelStream::KernelStream(const TimelineOptions& options, const KernelFunctions& functions,
@@ -51,8 +60,7 @@ void KernelStream::on_event(const trace::Event& event) {
                    next_.on_event(module);
                  },
                  [&](trace::FunctionInfo function) {
-                   function.id += functions;
-                   function.module += modules;
+                   move_up(function, functions, modules);
                    next_.on_event(function);
                  },
                  [&](trace::Coverage coverage) {

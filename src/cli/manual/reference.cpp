@@ -24,7 +24,7 @@ Section synopsis_section(const Syntax& syntax) {
           "reading\n"
           "a recording and `utrace list FILE` need none."};
   for (const ViewEntry& view : syntax.views) {
-    if (!view.operands.empty() || view.input == Input::target_only) {
+    if (!view.operands.empty() || !is_source(view.input)) {
       section.commands.push_back(view_usage(view));
     }
   }

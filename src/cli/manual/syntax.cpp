@@ -17,7 +17,7 @@ std::vector<std::string> split_names(const std::string& text) {
 
 void add_view_option(std::vector<OptionSyntax>& known, const Options::Option& option,
                      std::string_view view) {
-  if (!option.names.starts_with('-')) return;
+  if (!option.names.starts_with('-') || option.group.empty()) return;
   const std::vector<std::string> names = split_names(option.names);
   auto same = std::ranges::find_if(known, [&](const OptionSyntax& other) {
     return other.names == names && other.help == option.help;
@@ -37,11 +37,10 @@ bool OptionSyntax::is_in(const ViewEntry& view) const {
 Syntax describe_syntax() {
   Syntax syntax{all_views()};
   for (const ViewEntry& view : syntax.views) {
-    Invocation invocation(view, false);
-    Options live;
-    invocation.request.live.add_to(live);
-    for (const auto& options :
-         {{help_option(), version_option()}, live.all(), invocation.options.all()}) {
+    const Invocation invocation(view, false);
+    for (const auto& options : {{help_option(), version_option()},
+                                invocation.live_options.all(),
+                                invocation.options.all()}) {
       for (const Options::Option& option : options) {
         add_view_option(syntax.options, option, view.name);
       }

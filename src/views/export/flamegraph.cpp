@@ -1,9 +1,8 @@
 // flamegraph.html, with the merged tree in it as JSON.
 
-#include "base/text.h"
 #include "views/export/formats.h"
 #include "views/export/stack_export.h"
-#include "views/json_writer.h"
+#include "views/labels.h"
 
 namespace utrace::views {
 namespace {
@@ -36,10 +35,7 @@ class FlamegraphExport final : public StackExport {
   }
 
   void write_data(JsonWriter& json) const {
-    std::string title;
-    for (const std::string& word : context().catalog.header().command) {
-      title += (title.empty() ? "" : " ") + printable(word);
-    }
+    const std::string title = command_text(context().catalog.header());
     json.begin_line("flamegraph").key("title").string(title.empty() ? "utrace" : title);
     json.key("caveats").strings(caveats()).key("names").strings(names());
     json.key("nodes").begin_array();

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <set>
 
+#include "analysis/thread_spans.h"
 #include "base/overloaded.h"
 #include "base/text.h"
+#include "views/call_json.h"
 #include "views/export/kernel_tracks.h"
 #include "views/kernel_text.h"
 #include "views/labels.h"
@@ -66,7 +68,7 @@ class Timeline final : public analysis::CallSink {
   }
 
   void annotate(std::string name, Kind kind, std::string json) {
-    if (kind != Kind::number && kind != Kind::boolean && kind != Kind::text) return;
+    if (!has_json(kind)) return;
     annotations_.push_back({std::move(name), {.kind = kind, .json = std::move(json)}});
   }
 
@@ -151,9 +153,9 @@ class Timeline final : public analysis::CallSink {
   }
 
   void show(const trace::Lifecycle& step) {
-    using Step = trace::Lifecycle::Kind;
-    const bool ends = step.kind == Step::thread_exit || step.kind == Step::process_exit;
-    if (!ends || mark_of(context_.catalog, step))
+    const trace::Event event = step;
+    const bool ends = analysis::ended_thread(event) != nullptr;
+    if (!ends || mark_of(context_.catalog, event))
       format_->mark(tracks_.thread_track(step.thread), step.time_ns, lifecycle_text(step));
     if (ends) tracks_.forget(step.thread);
   }

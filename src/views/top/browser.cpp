@@ -145,6 +145,7 @@ void Browser::open_selected() {
 
 void Browser::open(trace::FunctionId function) {
   visits_.push_back({function});
+  page_.clear();
   build_page();
 }
 
@@ -154,6 +155,7 @@ void Browser::go_back() {
     return arrange_rows();
   }
   visits_.pop_back();
+  page_.clear();  // or the cursor would follow a link of the page that was left
   build_page();
 }
 
@@ -247,7 +249,7 @@ ScreenLine Browser::title_line() {
           {fmt::format("  {}:{:02}:{:02}  {}  pid {}  ", seconds / 3600, seconds / 60 % 60,
                        seconds % 60, counted(context_.catalog.functions().size(), "function"),
                        fmt::join(header.pids, ","))},
-          {printable(fmt::format("{}", fmt::join(header.command, " "))), Ink::strong}};
+          {command_text(header), Ink::strong}};
 }
 
 ScreenLine Browser::state_line() {

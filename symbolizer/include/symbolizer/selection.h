@@ -56,6 +56,8 @@ std::string signature(const Function& function);
 
 // The few names that `pattern` was most likely meant for, the best first.
 std::vector<std::string> near_names(const Binary& binary, std::string_view pattern);
+std::vector<std::string> near_names(const std::vector<std::string>& names,
+                                    std::string_view pattern);
 // What the file lacks for the search, such as symbols, and the remedy; empty where it lacks
 // nothing.
 std::string why_functions_are_missing(const Binary& binary, const Query& query);

@@ -14,7 +14,26 @@
 namespace utrace::symbolizer {
 namespace {
 
-constexpr std::size_t kMostNearNames = 3;
+// Keeps the few nearest names, and of equally near ones the shortest.
+class NearestNames {
+ public:
+  void add(std::size_t distance, const std::string& name) {
+    constexpr std::size_t kMost = 3;
+    best_.emplace(distance, name.size(), name);
+    if (best_.size() > kMost) best_.erase(std::prev(best_.end()));
+  }
+
+  std::vector<std::string> names() const {
+    std::vector<std::string> names;
+    for (const auto& [distance, size, name] : best_) {
+      if (distance <= std::get<0>(*best_.begin()) + 2) names.push_back(name);
+    }
+    return names;
+  }
+
+ private:
+  std::set<std::tuple<std::size_t, std::size_t, std::string>> best_;
+};
 
 std::string advice_for_stripped(const Binary::Parts& parts) {
   const bool is_rust = contains(as_text(parts.file.section_bytes(".comment")), "rustc") ||
@@ -35,7 +54,7 @@ std::size_t count_own_functions(Binary::Parts& parts, OwnCode& own) {
 
 std::vector<std::string> near_names(const Binary& binary, std::string_view pattern) {
   const NameRater rater(pattern);
-  std::set<std::tuple<std::size_t, std::size_t, std::string>> best;
+  NearestNames nearest;
   for (const Symbol& symbol : binary.parts().symbols().functions()) {
     std::string name = plain_name(demangle(symbol.name, symbol.is_go).text);
     const auto distance = rater.distance(name);
@@ -43,14 +62,19 @@ std::vector<std::string> near_names(const Binary& binary, std::string_view patte
     // The name may be right, and the parameters or the version wrong.
     if (contains(pattern, "(")) name += cpp_parameters(symbol.name);
     if (contains(pattern, "@") && !symbol.version.empty()) name.append("@").append(symbol.version);
-    best.emplace(*distance, name.size(), name);
-    if (best.size() > kMostNearNames) best.erase(std::prev(best.end()));
+    nearest.add(*distance, name);
   }
-  std::vector<std::string> names;
-  for (const auto& [distance, size, name] : best) {
-    if (distance <= std::get<0>(*best.begin()) + 2) names.push_back(name);
+  return nearest.names();
+}
+
+std::vector<std::string> near_names(const std::vector<std::string>& names,
+                                    std::string_view pattern) {
+  const NameRater rater(pattern);
+  NearestNames nearest;
+  for (const std::string& name : names) {
+    if (const auto distance = rater.distance(name)) nearest.add(*distance, name);
   }
-  return names;
+  return nearest.names();
 }
 
 std::string why_functions_are_missing(const Binary& binary, const Query& query) {

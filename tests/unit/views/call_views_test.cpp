@@ -75,6 +75,21 @@ TEST(TraceView, LabelsGoroutinesAndPolls) {
   EXPECT_THAT(trace_of(script), HasSubstr("goroutine 17   | step() = 0; /* poll */"));
 }
 
+TEST(TraceView, AMarkGoesWithinItsThreadsCallsHoweverManyOthersAreOpen) {
+  constexpr std::uint32_t kThreads = 5'000;
+  Script script;
+  for (std::uint32_t tid = 2; tid < kThreads; ++tid) script.on_thread(tid).enter("wait");
+  for (std::uint32_t tid = 2; tid < kThreads; ++tid)
+    script.add(trace::TrackedValue{0, {1, tid}, "size", "7"});
+  script.on_thread(1).call("idle", 1).add(trace::TrackedValue{0, {1, 1}, "size", "8"});
+  EXPECT_THAT(trace_of(script), HasSubstr(R"(
+            [   4999] | wait() {
+            [   4999] |   /* size = 7 */
+   1.000 us [      1] | idle() = 0;
+            [      1] | /* size = 8 */
+)"));
+}
+
 TEST(TraceView, JsonHasNoDurationOrResultForAnOpenCall) {
   EXPECT_EQ(trace_of(Script().enter("main").call("open", 2, -2), {}, {.json = true}), R"(
 {"type":"call","id":2,"parent_id":1,"pid":1,"tid":1,"function_id":1,"name":"open","depth":1,"start_ns":0,"call_site":"0x4010","inlined":false,"duration_ns":2000,"end":"return","ret":-2,"ret_raw":"0xfffffffe","error":true}
@@ -166,6 +181,23 @@ TEST(GraphView, MergesPathsAndInvertsThem) {
    1.620 ms    1.620 ms         3         1  query
    1.520 ms    1.520 ms         2         1    <- handle
 )");
+}
+
+TEST(GraphView, JsonNamesTheInlinedCallersThatHaveNoProbes) {
+  Script script;
+  script.add(trace::CallSiteInfo{1, 0x4010, "main", 0, "", 0, {{"outer"}, {"inner"}}});
+  script.enter("handle").call("query", 2).leave();
+  const auto nodes = [&](GraphOptions options) {
+    return view_of(script, make_graph_view, std::move(options), {.json = true});
+  };
+  EXPECT_EQ(nodes({}), R"(
+{"type":"node","id":3,"parent_id":null,"depth":0,"function_id":0,"name":"handle","sampled":false,"undercounted":false,"inlined_callers":[{"name":"outer"},{"name":"inner"}],"count":1,"total_ns":2000,"self_ns":0,"errors":0,"unwound":0,"open":0,"lost":0}
+{"type":"node","id":6,"parent_id":3,"depth":1,"function_id":1,"name":"query","sampled":false,"undercounted":false,"inlined_callers":[{"name":"outer"},{"name":"inner"}],"count":1,"total_ns":2000,"self_ns":2000,"errors":0,"unwound":0,"open":0,"lost":0}
+)");
+  EXPECT_THAT(
+      nodes({.callers = true}),
+      testing::ContainsRegex(
+          R"("depth":1,[^{]*"name":"inner"[^{]*"unprobed":true,"count":1,"total_ns":2000)"));
 }
 
 TEST(StacksView, ShowsAgesAtTheMoment) {

@@ -120,6 +120,21 @@ TEST_F(TopTest, WalksDownToACalleeAndProbesFromThere) {
   EXPECT_THAT(screen(), HasSubstr("CALLS/s"));
 }
 
+TEST_F(TopTest, GoingBackLeavesTheCursorWhereItWas) {
+  script_.enter("query").call("parse", 1).leave();
+  advance();
+  type("w/handle");
+  press(Key::Kind::enter);
+  press(Key::Kind::enter);
+  type("jjjjj");
+  for (int visit = 0; visit < 2; ++visit) {
+    press(Key::Kind::enter);
+    type("+");
+    EXPECT_EQ(probed_, "query");
+    press(Key::Kind::escape);
+  }
+}
+
 TEST_F(TopTest, SearchTakesLettersThatAreOtherwiseKeys) {
   type("/QUE");
   press(Key::Kind::backspace);
