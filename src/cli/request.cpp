@@ -34,7 +34,7 @@ void CommonOptions::add_to(Options& options) {
   options.group("Input and output");
   if (is_source(input_))
     options.text("-i,--input", "FILE", request_.input_path, "Read a recording");
-  if (for_recordings_) options.text("FILE", "FILE", request_.input_path, "The same as -i");
+  if (for_recordings_) options.text("FILE", "FILE", operand_, "The same as -i");
   options.text("-o,--output", "FILE", output_path_, "Write the result to this file");
   options.flag("--json", request_.style.json, "JSON Lines in place of text");
   if (!is_source(input_)) return;
@@ -61,6 +61,9 @@ Result<> CommonOptions::settle(const Parsed& parsed) {
 }
 
 Result<> CommonOptions::choose_source(const Parsed& parsed) {
+  if (!operand_.empty() && !std::exchange(request_.input_path, operand_).empty()) {
+    return fail_usage("give one recording: FILE is the same as -i FILE");
+  }
   const int live_sources = request_.live.has_target() + !request_.command.empty();
   if (for_recordings_ && live_sources == 0 && request_.input_path.empty() &&
       ::access(kDefaultRecording, F_OK) == 0) {

@@ -26,6 +26,7 @@ class CommonOptions {
   Request& request_;
   Input input_;
   bool for_recordings_;
+  std::string operand_;
   std::string output_path_;
   std::string color_ = "auto";
 };

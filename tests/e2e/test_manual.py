@@ -113,6 +113,8 @@ def complete(request, tmp_path_factory):
         ("profile -i ord", "ers.utrace"),
         ("info ord", "ers.utrace"),
         ("record -- shop-se", "rver"),
+        ("list -F x --exit-probes ure", "tprobe"),
+        ("list --max-overh", ""),
         ("latency --dif", ""),
         ("-F ord", ""),
     ],
