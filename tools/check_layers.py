@@ -56,6 +56,8 @@ def violations() -> Iterator[str]:
                 provider = PROVIDERS.get(include.split("/")[0])
                 if provider is not None and provider not in allowed:
                     yield f"{path.relative_to(ROOT)}: {layer} may not use {provider} ({include})"
+                if provider == "zydis" and path.parent.name != "x86_64":
+                    yield f"{path.relative_to(ROOT)}: only x86_64/ may use Zydis"
 
 
 if __name__ == "__main__":

@@ -36,6 +36,7 @@ seed() {
     binary)
       gcc -O2 -g -Wl,-z,noseparate-code "$programs/optimised.c" -o "$2/gcc"
       clang -O2 -gdwarf-4 -Wl,-z,noseparate-code "$programs/ledger.c" -o "$2/clang"
+      gcc -O2 -g -Wl,-z,noseparate-code tests/programs/values/scalars.c -o "$2/values"
       ;;
     recording)
       local sample=tests/samples/version-1.utrace

@@ -33,10 +33,13 @@ class Cursor {
   bool at_end() const { return position_ >= bytes_.size(); }
   std::uint64_t position() const { return position_; }
 
+  void skip(std::uint64_t size) {
+    position_ = ok() && size <= bytes_.size() - position_ ? position_ + size : bytes_.size() + 1;
+  }
+
   Bytes take(std::uint64_t size) {
-    const Bytes taken = slice(bytes_, position_, size);
-    position_ = taken.size() == size ? position_ + size : bytes_.size() + 1;
-    return ok() ? taken : Bytes();
+    skip(size);
+    return ok() ? bytes_.subspan(position_ - size, size) : Bytes();
   }
 
   template <class T>

@@ -24,10 +24,10 @@ const SymbolTable& Binary::Parts::symbols() {
   if (!has_locals() && debug_files.embedded()) read_symtab(*debug_files.embedded(), file, all);
   if (!has_locals() && !go && debug_info()) debug_info()->add_function_symbols(all);
   is_stripped_ = all.empty() && !(go && go->lines);
-  const std::size_t listed = all.size();
-  read_dynsym(file, all);
   // A whole symbol table repeats the exports, all but their versions, and merging them is slow.
-  if (globals >= all.size() - listed && !file.dynamic_value(DT_VERDEF)) all.resize(listed);
+  if (globals < count_exported_functions(file) || file.dynamic_value(DT_VERDEF)) {
+    read_dynsym(file, all);
+  }
   if (go) add_go_symbols(*go, file, all);
   return symbols_.emplace(std::move(all));
 }
@@ -104,7 +104,8 @@ Function Binary::Parts::describe(const Symbol& symbol, Name name) {
 
   // LLVM's numbered cold parts are called, so a return from one is no exit.
   std::erase_if(function.cold_parts, [&](const CodeRange& part) {
-    if (symbols().cold_part_around(part.start)->name.ends_with(".cold")) return false;
+    const Symbol* named = symbols().cold_part_around(part.start);
+    if (named != nullptr && named->name.ends_with(".cold")) return false;
     return std::ranges::any_of(references_in(file, function.code), [&](const Reference& use) {
       return use.kind == Reference::Kind::call && use.target == part.start;
     });

@@ -108,6 +108,17 @@ def test_release_build_without_dwarf_gets_the_cargo_lines():
         assert "[profile.release]" in advice and "debug = true" in advice
 
 
+@pytest.mark.parametrize("selection", [(), ("-F", "*"), ("-F", "shop::absent")])
+def test_debug_build_without_dwarf_is_not_blamed_on_inlining(selection):
+    advice = listed(workspace("-Cdebuginfo=0"), *selection, status=None).stderr
+    assert "no DWARF" in advice and "debug = true" in advice
+    assert "inlin" not in advice and "release" not in advice
+
+
+def test_prebuilt_crates_do_not_make_a_debug_build_lack_dwarf():
+    assert "DWARF" not in listed(workspace(""), "-F", "*::fmt", "-F", "__rustc::*").stderr
+
+
 def test_release_build_with_dwarf_names_the_hosts_of_what_was_inlined():
     program = workspace("-g -Cstrip=none -Ccodegen-units=4", "release")
     rows = {row["name"]: row for row in matches(program)}

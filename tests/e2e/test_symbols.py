@@ -61,6 +61,14 @@ def test_excluded_function_does_not_return_under_an_alias():
     assert names(LIBC, "-F", "*libc_malloc", "-F", "free", "-N", "malloc") == ["free"]
 
 
+def test_exclusion_among_very_many_aliases(tmp_path):
+    aliases = [f'int alias_{n}(void) __attribute__((alias("one")));' for n in range(30_000)]
+    source = tmp_path / "aliases.c"
+    source.write_text("\n".join(["int one(void) { return 1; }", "int main() {}", *aliases]))
+    run("gcc", source, "-o", tmp_path / "aliases")
+    assert names(tmp_path / "aliases", "-F", "alias_*", "-F", "main", "-N", "*_29999") == ["main"]
+
+
 def test_ifunc_of_a_new_process_traces_the_bodies_and_not_the_resolver():
     calls = utrace("--json", "-F", "picked", "--", optimised()).calls()
     assert {call["name"] for call in calls} == {"picked"}

@@ -117,6 +117,19 @@ def test_without_types_results_are_raw_until_stated(compiler):
     assert [results(trace, name) for name in ("negative", "byte", "flag")] == [[-11], [245], ["?"]]
 
 
+@pytest.mark.parametrize("options", [(), ("-f",)])
+def test_stated_type_that_names_nothing_gets_a_note(options):
+    stated = ["--ret-type=neg*=i8", "--ret-type=negative=i32", "--ret-type=negatve=i32"]
+    notes = utrace("-F", "negative", *stated, *options, "--", build("values/scalars.c")).stderr
+    assert re.findall(r"--ret-type (\S+) names no traced function", notes) == ["negatve=i32"]
+
+
+def test_types_with_countless_paths_to_a_member():
+    trace = traced("nested.cpp", "clang++ -g")
+    assert arguments(trace, "take") == [{"nested": "{...}", "count": 3}]
+    assert results(traced("nested.rs"), "nested::pick") == ["Ok(3)"]
+
+
 @pytest.mark.parametrize(
     "option, remedy",
     [

@@ -7,9 +7,30 @@
 #include "base/file.h"
 #include "cursor.h"
 #include "symbolizer/selection.h"
+#include "symbolizer/values.h"
 
 using namespace utrace;
 using namespace utrace::symbolizer;
+
+namespace {
+
+void read_copies(InlineReader& reader, VirtualAddress entry) {
+  const InlineHost host = reader.host(entry);
+  for (std::uint32_t scope = 1; scope < host.scopes.size(); ++scope) {
+    const InlineScope& copy = host.scopes[scope];
+    reader.callers_of(host, scope);
+    reader.entry_marks(host, copy.key);
+    reader.has_changing_constant(copy.key);
+    if (copy.ranges.empty()) continue;
+    const VirtualAddress start = copy.ranges.front().start;
+    const InlineReader::Moment moment{start, reader.frame_at(start).value_or(FrameRule{}), true,
+                                      true};
+    reader.callers_at(start);
+    reader.layouts(host, scope, {&moment, 1});
+  }
+}
+
+}  // namespace
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   const Fd file(memfd_create("binary", MFD_CLOEXEC));
@@ -18,8 +39,12 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   if (!binary) return 0;
   binary->go_runtime();
   binary->uses_symbol("free");
-  for (const Query& query :
-       {Query(), Query{.include = Patterns::create({"*", "absent"}).value()}}) {
+  ValueReader values(*binary);
+  InlineReader inlines(*binary);
+  const Query everything{.include = Patterns::create({"*", "absent"}).value(),
+                         .futures = FutureDetail::spans,
+                         .inlined_copies = true};
+  for (const Query& query : {Query(), everything}) {
     const Selection selection = select_functions(*binary, query).value();
     for (const Selected& selected : selection.functions) {
       const VirtualAddress end = selected.function.code.end();
@@ -27,6 +52,8 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
       binary->source_line(end);
       binary->function_around(end);
       binary->slot_at(end);
+      values.layouts(selected.function, true, true);
+      read_copies(inlines, selected.function.code.start);
     }
     why_functions_are_missing(*binary, query);
   }

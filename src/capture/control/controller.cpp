@@ -86,6 +86,8 @@ Result<> Controller::attach(std::vector<Process> processes) {
   for (Target& target : probes_->targets()) families_->go_live(target);
   if (shared_.kernel != nullptr) start_kernel_events();
   if (options.duration_ns) deadline_ns_ = monotonic_ns() + *options.duration_ns;
+  if (!options.values.result_types.empty() && !discovery_->may_match_later(first))
+    review_result_types();
   describe_run();
   return {};
 }
@@ -96,6 +98,16 @@ void Controller::start_kernel_events() {
   }
   shared_.kernel->go_live();
   for (const Target& target : probes_->targets()) shared_.kernel->find_states(target.process.pid());
+}
+
+// For when no more functions are expected.
+void Controller::review_result_types() {
+  for (const std::string& statement : table_->values().unmatched_result_types()) {
+    probes_->note(fmt::format(
+        "--ret-type {} names no traced function that has code of its own; utrace list shows "
+        "their names",
+        statement));
+  }
 }
 
 void Controller::describe_run() {
@@ -139,6 +151,7 @@ void Controller::stop() {
   for (std::uint8_t& held : shared.held) live(held) = 0;
   if (!governor_) return;
   governor_->measure();
+  review_result_types();
   if (table_->functions().empty() && !shared_.options.timeline.stands_alone)
     probes_->note("no program or library that was loaded had a matching function");
 }

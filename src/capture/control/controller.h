@@ -45,6 +45,7 @@ class Controller {
   Result<> attach(std::vector<Process> processes);
   void start_kernel_events();
   void describe_run();
+  void review_result_types();
   Result<> resume_after_suspension();
 
   Shared shared_;

@@ -1,18 +1,16 @@
 #include "capture/search/modules.h"
 
 #include <fnmatch.h>
-#include <sys/stat.h>
 
 #include <algorithm>
+#include <filesystem>
 
 namespace utrace::capture {
 namespace {
 
 bool is_same_file(const std::string& left, const std::string& right) {
-  struct stat first {
-  }, second{};
-  return ::stat(left.c_str(), &first) == 0 && ::stat(right.c_str(), &second) == 0 &&
-         first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+  std::error_code absent;
+  return std::filesystem::equivalent(left, right, absent);
 }
 
 }  // namespace

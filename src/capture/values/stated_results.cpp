@@ -60,19 +60,30 @@ Result<StatedResults> StatedResults::parse(const std::vector<std::string>& state
           printable(statement));
     }
     auto pattern = UTRACE_TRY(symbolizer::Patterns::create({statement.substr(0, last + 1)}));
-    parsed.statements_.push_back({std::move(pattern), *type});
+    parsed.statements_.push_back({statement, std::move(pattern), *type});
   }
   return parsed;
 }
 
-void StatedResults::apply(const symbolizer::Function& function, ValueLayouts& layouts) const {
-  const auto stated =
-      std::find_if(statements_.rbegin(), statements_.rend(), [&](const Statement& one) {
-        return one.pattern.matches({.name = function.name, .symbol = function.symbol}) ||
-               std::any_of(function.aliases.begin(), function.aliases.end(),
-                           [&](const std::string& alias) { return one.pattern.matches(alias); });
-      });
-  if (stated == statements_.rend()) return;
+std::vector<std::string> StatedResults::unmatched() const {
+  std::vector<std::string> texts;
+  for (const Statement& statement : statements_) {
+    if (!statement.matched) texts.push_back(statement.text);
+  }
+  return texts;
+}
+
+void StatedResults::apply(const symbolizer::Function& function, ValueLayouts& layouts) {
+  const Statement* stated = nullptr;
+  for (Statement& one : statements_) {
+    const auto names = [&](const std::string& alias) { return one.pattern.matches(alias); };
+    if (one.pattern.matches({.name = function.name, .symbol = function.symbol}) ||
+        std::ranges::any_of(function.aliases, names)) {
+      one.matched = true;
+      stated = &one;
+    }
+  }
+  if (stated == nullptr) return;
   const std::uint32_t size = stated->type.size;
   layouts.returns = size == 0 ? ValueLayouts::Returns::nothing : ValueLayouts::Returns::value;
   layouts.result = {"", {stated->type}, {{0, std::min(size, 8U), ValueRegister::ax}}};

@@ -17,12 +17,16 @@ class StatedResults {
   static Result<StatedResults> parse(const std::vector<std::string>& statements);
 
   // Replaces the result's layout where a statement names the function; the last one counts.
-  void apply(const symbolizer::Function& function, ValueLayouts& layouts) const;
+  void apply(const symbolizer::Function& function, ValueLayouts& layouts);
+  // The statements that have named no function yet, as they were typed.
+  std::vector<std::string> unmatched() const;
 
  private:
   struct Statement {
+    std::string text;
     symbolizer::Patterns pattern;
     ValueType type;  // of size 0 for void
+    bool matched = false;
   };
   std::vector<Statement> statements_;
 };

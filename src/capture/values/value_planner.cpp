@@ -126,6 +126,10 @@ CaptureProgramId ValuePlanner::with_arguments(CaptureProgramId entry_program,
   return id != 0 ? id : entry_program;
 }
 
+std::vector<std::string> ValuePlanner::unmatched_result_types() const {
+  return state_->options.results ? state_->stated.unmatched() : std::vector<std::string>();
+}
+
 const std::vector<capture_program>& ValuePlanner::programs() const { return state_->programs; }
 
 }  // namespace utrace::capture

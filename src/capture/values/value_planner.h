@@ -46,6 +46,9 @@ class ValuePlanner {
   CaptureProgramId with_arguments(CaptureProgramId entry_program,
                                   std::span<const ValueLayout> arguments);
 
+  // The --ret-type operands that named none of the functions planned so far.
+  std::vector<std::string> unmatched_result_types() const;
+
   // Indexed by id. It only grows.
   const std::vector<capture_program>& programs() const;
 

@@ -6,6 +6,7 @@
 #include <bit>
 
 #include "dwarf/dies.h"
+#include "dwarf/walk.h"
 #include "paths.h"
 
 namespace utrace::symbolizer {
@@ -155,7 +156,7 @@ const std::vector<DebugInfo::Entry>& DebugInfo::functions_of(std::size_t index) 
   auto& functions = units_[index].functions.emplace();
   const auto root = unit(index);
   if (!root) return functions;
-  const bool is_whole = walk_unit(*root, [&](Dwarf_Die& die, int tag, auto) {
+  const bool is_whole = walk_below(*root, [&](Dwarf_Die& die, int tag, auto) {
     if (tag == DW_TAG_subprogram) {
       for (const CodeRange& code : ranges_of(die)) functions.push_back({code.start, die});
     }

@@ -5,6 +5,8 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "dwarf/walk.h"
+
 namespace utrace::symbolizer {
 namespace {
 
@@ -90,7 +92,7 @@ std::vector<std::string> qualified_names(const std::vector<Dwarf_Die>& declarati
     if (dwarf_cu_info(unit, nullptr, nullptr, &root, nullptr, nullptr, nullptr, nullptr) != 0) {
       continue;
     }
-    walk_unit(root, [&](Dwarf_Die& die, int tag, std::span<Dwarf_Die> parents) {
+    walk_below(root, [&](Dwarf_Die& die, int tag, std::span<Dwarf_Die> parents) {
       const auto wanted = tag == DW_TAG_subprogram ? scopes.find(die.addr) : scopes.end();
       if (wanted != scopes.end()) wanted->second = scope_name(parents);
       return tag != DW_TAG_inlined_subroutine;
@@ -102,35 +104,6 @@ std::vector<std::string> qualified_names(const std::vector<Dwarf_Die>& declarati
     names.push_back(scopes[die.addr] + std::string(source_name(die)));
   }
   return names;
-}
-
-bool walk_unit(Dwarf_Die unit, const DieVisitor& visit) {
-  constexpr std::size_t kDeepestNesting = 2048;
-  Dwarf* dwarf = dwarf_cu_getdwarf(unit.cu);
-  std::vector<Dwarf_Die> parents;
-  Dwarf_Die die;
-  if (const int status = dwarf_child(&unit, &die); status != 0) return status > 0;
-  while (true) {
-    Dwarf_Die next{};
-    if (visit(die, dwarf_tag(&die), parents) && dwarf_child(&die, &next) == 0) {
-      parents.push_back(die);
-      die = next;
-      continue;
-    }
-    const int status = dwarf_siblingof(&die, &next);
-    if (status < 0 || parents.size() > kDeepestNesting) return false;
-    // After a last child, libdw points to the zero byte that ends the list. Going on from there
-    // saves the second pass over all children that asking for the parent's sibling would take.
-    for (bool list_ended = status == 1; list_ended;) {
-      if (parents.empty() || next.addr == nullptr) return true;
-      parents.pop_back();
-      auto* following = static_cast<std::uint8_t*>(next.addr) + 1;
-      if (!dwarf_die_addr_die(dwarf, following, &next) || next.cu != unit.cu) return true;
-      list_ended = *following == 0;
-    }
-    if (next.addr <= die.addr) return false;
-    die = next;
-  }
 }
 
 }  // namespace utrace::symbolizer

@@ -1,12 +1,10 @@
 #pragma once
 
-// Reading and walking debugging information entries.
+// Reading debugging information entries.
 
 #include <elfutils/libdw.h>
 
-#include <functional>
 #include <optional>
-#include <span>
 #include <string_view>
 #include <vector>
 
@@ -29,11 +27,5 @@ Dwarf_Die first_declaration(Dwarf_Die die);
 std::vector<std::string> qualified_names(const std::vector<Dwarf_Die>& declarations);
 
 std::vector<CodeRange> ranges_of(Dwarf_Die die);
-
-// Calls `visit` for each entry below `unit`, in order, with the entries around it, outermost
-// first. `visit` says whether it wants that entry's children. Takes linear time and no recursion.
-using DieVisitor = std::function<bool(Dwarf_Die& die, int tag, std::span<Dwarf_Die> parents)>;
-// False where the unit is corrupt, and only a part of it was visited.
-bool walk_unit(Dwarf_Die unit, const DieVisitor& visit);
 
 }  // namespace utrace::symbolizer

@@ -3,6 +3,7 @@
 #include <dwarf.h>
 
 #include "dwarf/dies.h"
+#include "dwarf/walk.h"
 
 namespace utrace::symbolizer {
 
@@ -33,11 +34,13 @@ bool may_hold_copies(Dwarf_Die unit) {
 }  // namespace
 
 void for_each_inlined_copy(Dwarf_Die unit, const ElfFile& program,
+                           const std::function<bool(Dwarf_Die origin)>& is_wanted,
                            const std::function<void(const InlinedCopy&)>& visit) {
   if (!may_hold_copies(unit)) return;
   void* known_holder = nullptr;
   std::vector<CodeRange> holder_code;
-  walk_unit(unit, [&](Dwarf_Die& die, int tag, std::span<Dwarf_Die> parents) {
+  std::unordered_map<void*, bool> wanted;
+  walk_below(unit, [&](Dwarf_Die& die, int tag, std::span<Dwarf_Die> parents) {
     if (tag != DW_TAG_inlined_subroutine) return tag != DW_TAG_enumeration_type;
     const auto holder = std::find_if(parents.rbegin(), parents.rend(), [](Dwarf_Die& parent) {
       return dwarf_tag(&parent) == DW_TAG_subprogram;
@@ -46,7 +49,12 @@ void for_each_inlined_copy(Dwarf_Die unit, const ElfFile& program,
     if (std::exchange(known_holder, holder->addr) != holder->addr) holder_code = ranges_of(*holder);
     if (holder_code.empty() || !program.is_code(holder_code[0].start)) return false;
     const auto origin = die_of(die, DW_AT_abstract_origin);
-    if (origin && !is_rejoined_half(die, *origin)) visit({die, *origin, holder_code[0].start});
+    if (!origin) return true;
+    const auto [known, is_new] = wanted.try_emplace(origin->addr);
+    if (is_new) known->second = is_wanted(*origin);
+    if (known->second && !is_rejoined_half(die, *origin)) {
+      visit({die, *origin, holder_code[0].start});
+    }
     return true;
   });
 }

@@ -21,8 +21,10 @@ struct InlinedCopy {
 // records that as a call at the place of the declaration.
 bool is_rejoined_half(Dwarf_Die copy, Dwarf_Die origin);
 
-// Visits one unit's copies, less those in code that the linker discarded.
+// Visits one unit's copies of the functions that are wanted, less those in code that the linker
+// discarded. Asks once about each function.
 void for_each_inlined_copy(Dwarf_Die unit, const ElfFile& program,
+                           const std::function<bool(Dwarf_Die origin)>& is_wanted,
                            const std::function<void(const InlinedCopy&)>& visit);
 
 // The same text for all entries that describe one source function, in whichever unit: its own

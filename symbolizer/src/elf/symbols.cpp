@@ -67,13 +67,16 @@ Bytes dynamic_symbols(const ElfFile& file) {
 
 std::optional<Elf64_Sym> find_entry(Bytes table, Bytes names, std::string_view name) {
   const std::string terminated = std::string(name) + '\0';
-  if (names.size() < terminated.size()) return std::nullopt;
+  if (name.empty() || names.size() < terminated.size()) return std::nullopt;
   const std::size_t last_start = names.size() - terminated.size();
   for (std::size_t at = 0; at + sizeof(Elf64_Sym) <= table.size(); at += sizeof(Elf64_Sym)) {
     Elf64_Sym entry;
     std::memcpy(&entry, table.data() + at, sizeof entry);
-    if (entry.st_name <= last_start &&
-        std::memcmp(names.data() + entry.st_name, terminated.data(), terminated.size()) == 0) {
+    if (entry.st_name > last_start) continue;
+    // Two bytes rule out all mangled names without a call, so their cache misses overlap.
+    const std::uint8_t* text = &names[entry.st_name];
+    if (std::memcmp(text, terminated.data(), 2) == 0 &&
+        std::memcmp(text, terminated.data(), terminated.size()) == 0) {
       return entry;
     }
   }
@@ -102,7 +105,7 @@ void read_symtab(const ElfFile& source, const ElfFile& program, std::vector<Symb
     if (!symbol) return;
     if (symbol->is_local) symbol->object = object;
     symbol->is_from_archive = symbol->is_local && is_from_archive;
-    const std::size_t at = symbol->name.find('@');
+    const std::size_t at = symbol->name.find('@', 1);
     if (at != kNowhere && !contains(symbol->name, "/")) {  // a slash means a Go package's path
       symbol->version = symbol->name.substr(at + 1);
       symbol->is_old_version = !consume(symbol->version, "@");
@@ -127,6 +130,15 @@ void read_dynsym(const ElfFile& program, std::vector<Symbol>& symbols) {
     }
     symbols.push_back(*symbol);
   });
+}
+
+std::size_t count_exported_functions(const ElfFile& program) {
+  std::size_t count = 0;
+  for_each_record<Elf64_Sym>(dynamic_symbols(program), [&](const Elf64_Sym& entry) {
+    const int type = ELF64_ST_TYPE(entry.st_info);
+    count += entry.st_shndx != SHN_UNDEF && (type == STT_FUNC || type == STT_GNU_IFUNC);
+  });
+  return count;
 }
 
 std::optional<Elf64_Sym> find_symbol(const ElfFile& file, std::string_view name) {

@@ -4,7 +4,7 @@
 
 #include "futures/future_types.h"
 #include "symbolizer/binary.h"
-#include "types/callers.h"
+#include "x86_64/callers.h"
 
 namespace utrace::symbolizer {
 

@@ -72,10 +72,9 @@ class FutureSurvey {
 
   Origin read_origin(Dwarf_Die die) {
     const bool drops = source_name(die).starts_with(kDropGlue);
-    const types::Die type =
-        drops || is_async_body(die) ? first_pointee(types::Die(die)) : types::Die();
+    const types::Die type = first_pointee(types::Die(die));
     const bool has_type = is_future_type(type) && type.size();
-    if (!has_type && !is_async_body(die)) return {};
+    if (!has_type && drops) return {};
     Origin origin{future_identity(info_, has_type ? type : types::Die(die)), drops};
     if (drops) return origin;
     const std::string_view symbol = linkage_name(die);
@@ -109,11 +108,14 @@ class FutureSurvey {
 
   Result<> scan_inlined_copies() {
     std::unordered_map<void*, Origin> origins;
+    const auto is_wanted = [](Dwarf_Die origin) {
+      return is_async_body(origin) || source_name(origin).starts_with(kDropGlue);
+    };
     for (std::size_t index = 0; index < info_.unit_count(); ++index) {
       UTRACE_TRY(report_progress(parts_, "finding futures", index, info_.unit_count()));
       const auto unit = info_.unit(index);
       if (!unit || number_of(*unit, DW_AT_language) != DW_LANG_Rust) continue;
-      for_each_inlined_copy(*unit, parts_.file, [&](const InlinedCopy& copy) {
+      for_each_inlined_copy(*unit, parts_.file, is_wanted, [&](const InlinedCopy& copy) {
         const auto [known, is_new] = origins.try_emplace(copy.origin.addr);
         if (is_new) known->second = read_origin(copy.origin);
         if (!known->second.future.empty()) add_copy(known->second, copy.holder);

@@ -7,6 +7,7 @@ namespace {
 
 constexpr std::uint64_t kLargestFuture = 1 << 28;
 constexpr int kDeepestFutureWrapper = 8;
+constexpr int kMostWrapperFields = 1 << 14;
 
 // A variant's member is declared where the future is in that state: at the `.await`.
 std::vector<types::Die> state_members(types::Die variant_part) {
@@ -20,20 +21,26 @@ std::vector<types::Die> state_members(types::Die variant_part) {
 }
 
 // Looks through structures such as Timeout and Instrumented. An enum may hold something else.
-void find_futures_in(types::Die type, std::uint64_t offset, int depth, bool in_task,
-                     std::vector<AwaitedFuture>& found) {
-  if (is_future_type(type)) return found.push_back({type, static_cast<std::uint32_t>(offset)});
-  if (depth == kDeepestFutureWrapper || type.tag() != DW_TAG_structure_type) return;
-  for (const types::Field& field : types::fields_of(type)) {
-    if (found.size() < 2)
-      find_futures_in(field.type, offset + field.offset, depth + 1, in_task, found);
+struct FutureFinder {
+  std::vector<AwaitedFuture> found;
+  int budget = kMostWrapperFields;
+
+  void search(types::Die type, std::uint64_t offset, int depth, bool in_task) {
+    if (is_future_type(type)) return found.push_back({type, static_cast<std::uint32_t>(offset)});
+    if (depth == kDeepestFutureWrapper || type.tag() != DW_TAG_structure_type || type.size() == 0) {
+      return;
+    }
+    for (const types::Field& field : types::fields_of(type)) {
+      if (found.size() > 1 || --budget < 0) return;
+      search(field.type, offset + field.offset, depth + 1, in_task);
+    }
+    const auto stages =
+        in_task && type.name().starts_with("Stage<") ? types::rust_enum(type) : std::nullopt;
+    if (stages && !stages->variants.empty() && stages->variants[0].payload.name() == "Running") {
+      search(stages->variants[0].payload, offset, depth + 1, false);
+    }
   }
-  const auto stages =
-      in_task && type.name().starts_with("Stage<") ? types::rust_enum(type) : std::nullopt;
-  if (stages && !stages->variants.empty() && stages->variants[0].payload.name() == "Running") {
-    find_futures_in(stages->variants[0].payload, offset, depth + 1, false, found);
-  }
-}
+};
 
 void add_await(DebugInfo& info, types::Die member, FutureType& future) {
   SourceLine place = info.declaration(member.raw());
@@ -60,9 +67,9 @@ bool is_future_type(types::Die type) {
 }
 
 AwaitedFuture future_within(types::Die type, bool in_task) {
-  std::vector<AwaitedFuture> found;
-  find_futures_in(type, 0, 0, in_task, found);
-  return found.size() == 1 ? found[0] : AwaitedFuture{};
+  FutureFinder finder;
+  finder.search(type, 0, 0, in_task);
+  return finder.found.size() == 1 && finder.budget >= 0 ? finder.found[0] : AwaitedFuture{};
 }
 
 types::Die first_pointee(types::Die function) {

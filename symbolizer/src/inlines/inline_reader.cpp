@@ -5,6 +5,7 @@
 
 #include "dwarf/dies.h"
 #include "dwarf/inlined_copies.h"
+#include "dwarf/walk.h"
 #include "inlines/copy_key.h"
 #include "inlines/parameters.h"
 #include "select/async_bodies.h"
@@ -35,7 +36,7 @@ void mark_merged(std::vector<InlineScope>& scopes) {
 std::vector<InlineScope> read_scopes(Dwarf_Die host) {
   std::vector<InlineScope> scopes{{.key = key_of(host), .ranges = ranges_of(host)}};
   std::vector<std::uint32_t> at_depth{0};  // the scope that the entries of each depth are in
-  walk_unit(host, [&](Dwarf_Die& die, int tag, std::span<Dwarf_Die> parents) {
+  walk_below(host, [&](Dwarf_Die& die, int tag, std::span<Dwarf_Die> parents) {
     if (tag != DW_TAG_inlined_subroutine && tag != DW_TAG_lexical_block) return false;
     at_depth.resize(parents.size() + 1);
     const std::uint32_t around = at_depth.back();

@@ -15,11 +15,6 @@ using types::LocationRange;
 
 constexpr std::size_t kMostCopyParameters = 32;
 
-std::optional<std::uint64_t> constant_in(Expression part) {
-  const bool is_value = part.size() == 2 && part[1].atom == DW_OP_stack_value;
-  return is_value ? types::literal_of(part[0]) : std::nullopt;
-}
-
 // Takes no constant: where `a += 2` was folded, DWARF gives the sum from the start.
 class PieceFinder {
  public:
@@ -159,7 +154,7 @@ bool copy_has_changing_constant(Dwarf_Die copy) {
   return std::ranges::any_of(Die(copy).children(DW_TAG_formal_parameter), [](const Die& parameter) {
     std::set<std::uint64_t> constants;
     for (const LocationRange& range : types::location_ranges(parameter, DW_AT_location)) {
-      if (const auto constant = constant_in(range.expression)) constants.insert(*constant);
+      if (const auto constant = types::constant_in(range.expression)) constants.insert(*constant);
     }
     return constants.size() > 1;
   });

@@ -22,9 +22,8 @@ struct OnePattern {
   bool is_mangled = false;
 
   bool may_match(std::string_view symbol) const {
-    return std::ranges::all_of(words, [&](const std::string& word) {
-      return memmem(symbol.data(), symbol.size(), word.data(), word.size()) != nullptr;
-    });
+    return std::ranges::all_of(words,
+                               [&](const std::string& word) { return contains(symbol, word); });
   }
   bool covers(std::string_view name) const {
     return RE2::FullMatch({name.data(), name.size()}, *wildcard);

@@ -39,9 +39,9 @@ std::string advice_for_stripped(const Binary::Parts& parts) {
   const bool is_rust = contains(as_text(parts.file.section_bytes(".comment")), "rustc") ||
                        contains(as_text(parts.file.section_bytes(".rodata")), "/rustc/");
   return fmt::format(
-      "{} is stripped, so only the functions that it exports are known; for its symbols install "
+      "{} {}; for its symbols install "
       "its debug package, name a debug file with --debug-file, set DEBUGINFOD_URLS, or {}",
-      parts.file.name(), is_rust ? kCargoAdvice : "build it without stripping");
+      parts.file.name(), kIsStripped, is_rust ? kCargoAdvice : "build it without stripping");
 }
 
 std::size_t count_own_functions(Binary::Parts& parts, OwnCode& own) {
@@ -83,6 +83,10 @@ std::string why_functions_are_missing(const Binary& binary, const Query& query) 
   if (parts.go) return {};
   OwnCode own(parts);
   if (own.has_dwarf()) return {};
+  if (own.is_rust() && is_unoptimised_rust(parts.symbols())) {
+    return fmt::format("{} has no DWARF for its own code; {}", binary.name(),
+                       kUnoptimisedRustAdvice);
+  }
   if (own.is_rust()) {
     return fmt::format("{} has no DWARF for its own code, and only {} left after inlining; {}",
                        binary.name(), counted(count_own_functions(parts, own), "own function"),

@@ -80,7 +80,12 @@ class InliningSurvey {
     return units;
   }
 
-  // Null for a function of no interest.
+  bool may_be_wanted(Dwarf_Die origin) const {
+    const std::string_view symbol = linkage_name(origin);
+    return symbol.empty() || criteria_.may_include(symbol) ||
+           selected_.contains(source_identity(origin));
+  }
+
   SurveyedFunction* consider(const InlinedCopy& copy, Language language) {
     const Dwarf_Die origin = copy.origin;
     std::string identity = source_identity(origin);
@@ -95,8 +100,6 @@ class InliningSurvey {
         next->second->undercounted = true;
       }
     }
-    const std::string_view symbol = linkage_name(origin);
-    if (first == last && !symbol.empty() && !criteria_.may_include(symbol)) return nullptr;
     return &inlined_
                 .try_emplace(std::move(identity),
                              SurveyedFunction{origin, copy.die, language, {}, first != last})
@@ -106,10 +109,10 @@ class InliningSurvey {
   void scan(Dwarf_Die unit) {
     const Language language = language_of_unit(unit);
     std::unordered_map<void*, SurveyedFunction*> seen;
-    for_each_inlined_copy(unit, binary_.parts().file, [&](const InlinedCopy& copy) {
+    const auto is_wanted = [&](Dwarf_Die origin) { return may_be_wanted(origin); };
+    for_each_inlined_copy(unit, binary_.parts().file, is_wanted, [&](const InlinedCopy& copy) {
       const auto [known, is_new] = seen.try_emplace(copy.origin.addr);
       if (is_new) known->second = consider(copy, language);
-      if (known->second == nullptr) return;
       if (gives_copies()) {
         known->second->copies.push_back({copy.holder, key_of(copy.die)});
       } else if (known->second->holders.size() < kMostHoldersKept) {

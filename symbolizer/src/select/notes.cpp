@@ -37,13 +37,29 @@ void note_shared_code(Selection& selection) {
                                         counted(shared - kMostAliasNotes, "more function")));
 }
 
+// Line tables alone may have no entry for a function, so its unit is asked for. Parts of the
+// prebuilt crates have none, however the program was built.
+bool is_rust_without_dwarf(Binary::Parts& parts, const Function& function) {
+  if (function.language != Language::rust) return false;
+  DebugInfo* info = parts.debug_info();
+  return info == nullptr ||
+         (info->units_around(function.code.start).empty() &&
+          !std::ranges::all_of(home_crates(function.name, function.symbol), is_prebuilt_crate));
+}
+
 void note_rust_without_dwarf(Binary::Parts& parts, const OwnCode* own, Selection& selection) {
-  const auto count = std::ranges::count_if(selection.functions, [&](const Selected& selected) {
-    const Function& function = selected.function;
-    return function.language == Language::rust &&
-           !parts.die_at(function.code.start, function.symbol);
-  });
-  if (count == 0) return;
+  std::size_t count = 0;
+  bool lacks_dwarf = false;
+  for (const Selected& selected : selection.functions) {
+    count += selected.function.language == Language::rust;
+    lacks_dwarf = lacks_dwarf || is_rust_without_dwarf(parts, selected.function);
+  }
+  if (!lacks_dwarf) return;
+  if (is_unoptimised_rust(parts.symbols())) {
+    return selection.notes.push_back(
+        fmt::format("{} has no DWARF for its Rust code, so types and lines are unknown; {}",
+                    parts.file.name(), kUnoptimisedRustAdvice));
+  }
   selection.notes.push_back(fmt::format(
       "{} has no DWARF for its Rust code, and inlined calls are not seen: only {} left; {}",
       parts.file.name(),
@@ -83,8 +99,7 @@ void add_selection_notes(Binary::Parts& parts, const Criteria& criteria, Selecti
         counted(own->undescribed(), "function"), parts.file.name()));
   }
   if (own && parts.is_stripped() && !selection.functions.empty()) {
-    selection.notes.push_back(fmt::format(
-        "{} is stripped, so only the functions that it exports are known", parts.file.name()));
+    selection.notes.push_back(fmt::format("{} {}", parts.file.name(), kIsStripped));
   }
   const auto& about_files = parts.debug_files.notes();
   selection.notes.insert(selection.notes.begin(), about_files.begin(), about_files.end());

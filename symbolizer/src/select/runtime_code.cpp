@@ -89,6 +89,8 @@ bool has_runtime_name(const Name& name) {
   return is_reserved || starts_with_any(text, kRuntimePrefixes);
 }
 
+bool is_prebuilt_crate(std::string_view crate) { return is_one_of(crate, kStandardCrates); }
+
 std::unordered_set<std::string> foreign_crates(const ElfFile& file) {
   std::unordered_set<std::string> crates;
   for (const std::string_view crate : kStandardCrates) crates.emplace(crate);
@@ -100,6 +102,17 @@ std::unordered_set<std::string> foreign_crates(const ElfFile& file) {
     }
   }
   return crates;
+}
+
+// One of these turns main's result into the exit status. They are too small to outlive inlining.
+bool is_unoptimised_rust(const SymbolTable& symbols) {
+  constexpr std::string_view kTrivialFunctions[] = {
+      "<() as std::process::Termination>::report",
+      "<std::process::ExitCode as std::process::Termination>::report"};
+  return std::ranges::any_of(symbols.functions(), [&](const Symbol& symbol) {
+    return contains(symbol.name, "Termination") &&
+           is_one_of(demangle(symbol.name).text, kTrivialFunctions);
+  });
 }
 
 StaticRuntime::StaticRuntime(const ElfFile& file, const SymbolTable& symbols) {

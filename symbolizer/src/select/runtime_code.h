@@ -15,9 +15,14 @@ bool is_compiler_made(std::string_view symbol);
 // In a namespace of the C++ runtime, or with a name that C reserves for its own.
 bool has_runtime_name(const Name& name);
 
-// The crates of Rust's standard library and of what it uses, and those whose panic messages in
-// `file` name a path in a package registry.
+// Rust's standard library and what it uses, which come compiled with the toolchain.
+bool is_prebuilt_crate(std::string_view crate);
+
+// The prebuilt crates, and those whose panic messages in `file` name a path in a package registry.
 std::unordered_set<std::string> foreign_crates(const ElfFile& file);
+
+// Whether this is a Rust program in which next to nothing was inlined.
+bool is_unoptimised_rust(const SymbolTable& symbols);
 
 // The part of a static program that came from the C library, whose names have no namespace. It is
 // linked last, so it starts at the first of its internal names after the start-up code.

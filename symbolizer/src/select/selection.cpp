@@ -67,10 +67,14 @@ class Selector {
   }
 
  private:
+  // What holds for all names of one address.
+  struct SharedCode {
+    VirtualAddress start;
+    bool is_resolver;
+    bool is_excluded;
+  };
+
   void consider(const Symbol& symbol) {
-    const auto names = parts_.symbols().at(symbol.code.start);
-    // The resolver of an ifunc often has a name of its own, which no wildcard should find.
-    const bool is_resolver = !symbol.is_ifunc && std::ranges::any_of(names, &Symbol::is_ifunc);
     NamedCode code(parts_, symbol);
     if (code.name.language == Language::rust && !closure_parent(code.name.text).empty()) {
       const Patterns& patterns = criteria_.query().include;
@@ -82,7 +86,7 @@ class Selector {
     }
     const auto inclusion = criteria_.includes(code.applicant());
     if (!inclusion || criteria_.excludes(code.applicant())) return;
-    if (!inclusion->named_exactly && (is_resolver || is_any_excluded(names))) return;
+    if (!inclusion->named_exactly && is_hidden_from_wildcards(symbol)) return;
 
     if (symbol.is_old_version) code.name.text += code.version;
     if (symbol.is_ifunc) return add_ifunc(code, inclusion->named_exactly);
@@ -91,6 +95,17 @@ class Selector {
     Function function = parts_.describe(symbol, std::move(code.name));
     function.is_async_body = code.is_async_body;
     chosen_[symbol.code.start] = {std::move(function), inclusion->named_exactly};
+  }
+
+  bool is_hidden_from_wildcards(const Symbol& symbol) {
+    // Symbols come by address, and a linker can fold thousands of functions into one.
+    if (!shared_code_ || shared_code_->start != symbol.code.start) {
+      const auto names = parts_.symbols().at(symbol.code.start);
+      shared_code_ = {symbol.code.start, std::ranges::any_of(names, &Symbol::is_ifunc),
+                      is_any_excluded(names)};
+    }
+    // The resolver of an ifunc often has a name of its own, which no wildcard should find.
+    return shared_code_->is_excluded || (shared_code_->is_resolver && !symbol.is_ifunc);
   }
 
   // Leaving out malloc must not bring it back as __libc_malloc.
@@ -170,6 +185,7 @@ class Selector {
   Binary::Parts& parts_;
   Criteria criteria_;
   Selection selection_;
+  std::optional<SharedCode> shared_code_;
   std::map<VirtualAddress, Selected> chosen_;
   std::unordered_set<VirtualAddress> ifunc_bodies_;
   std::map<VirtualAddress, std::set<std::string>> ifunc_names_;  // by body

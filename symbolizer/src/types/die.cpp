@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <unordered_set>
 
 #include "base/bytes.h"
 
@@ -208,20 +209,25 @@ std::vector<std::uint64_t> dimensions_of(Die array) {
   return lengths;
 }
 
-std::uint64_t alignment_of(Die type, int depth) {
-  if (const auto stated = type.number(DW_AT_alignment)) return *stated;
-  if (depth > kDeepestType / 4) return 1;
-  if (type.tag() == DW_TAG_array_type && !type.flag(DW_AT_GNU_vector)) {
-    return alignment_of(type.type(), depth + 1);
-  }
-  if (type.tag() == DW_TAG_ptr_to_member_type) return 8;
-  if (!type.is_aggregate()) {
-    const bool complex = type.number(DW_AT_encoding) == DW_ATE_complex_float;
-    return std::max<std::uint64_t>(1, type.size().value_or(1) / (complex ? 2 : 1));
-  }
+std::uint64_t alignment_of(Die outermost) {
   std::uint64_t alignment = 1;
-  for (const Field& field : fields_of(type)) {
-    alignment = std::max(alignment, alignment_of(field.type, depth + 1));
+  std::unordered_set<const void*> seen;
+  for (std::vector<Die> pending{outermost}; !pending.empty();) {
+    const Die type = pending.back();
+    pending.pop_back();
+    if (!seen.insert(type.id()).second) continue;
+    if (const auto stated = type.number(DW_AT_alignment)) {
+      alignment = std::max(alignment, *stated);
+    } else if (type.tag() == DW_TAG_array_type && !type.flag(DW_AT_GNU_vector)) {
+      pending.push_back(type.type());
+    } else if (type.is_aggregate()) {
+      for (const Field& field : fields_of(type)) pending.push_back(field.type);
+    } else {
+      const bool is_pair = type.number(DW_AT_encoding) == DW_ATE_complex_float;
+      const std::uint64_t size =
+          type.tag() == DW_TAG_ptr_to_member_type ? 8 : type.size().value_or(1);
+      alignment = std::max(alignment, size / (is_pair ? 2 : 1));
+    }
   }
   return alignment;
 }

@@ -77,6 +77,7 @@ std::vector<std::uint64_t> dimensions_of(Die array);
 constexpr std::uint64_t align_up(std::uint64_t offset, std::uint64_t alignment) {
   return alignment == 0 ? offset : (offset + alignment - 1) / alignment * alignment;
 }
-std::uint64_t alignment_of(Die type, int depth = 0);
+// At least 1.
+std::uint64_t alignment_of(Die type);
 
 }  // namespace utrace::symbolizer::types

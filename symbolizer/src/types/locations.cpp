@@ -46,6 +46,11 @@ std::optional<std::uint64_t> literal_of(const Dwarf_Op& operation) {
   return std::nullopt;
 }
 
+std::optional<std::uint64_t> constant_in(Expression part) {
+  const bool is_value = part.size() == 2 && part[1].atom == DW_OP_stack_value;
+  return is_value ? literal_of(part[0]) : std::nullopt;
+}
+
 bool only_narrows(Expression rest, std::size_t size) {
   while (size == 1 && !rest.empty()) {
     const bool converts = rest[0].atom == DW_OP_convert || rest[0].atom == DW_OP_GNU_convert;
@@ -127,9 +132,7 @@ struct Evaluation {
       const Expression part(expression.begin(), end);
       const std::uint64_t left = located.bytes.size() - offset;
       const std::uint64_t size = end == expression.end() ? left : std::min(left, end->number);
-      const auto constant = part.size() == 2 && part[1].atom == DW_OP_stack_value
-                                ? literal_of(part[0])
-                                : std::nullopt;
+      const auto constant = constant_in(part);
       if (constant && take_constants && size <= 8) {
         located.constants.push_back({.offset = static_cast<std::uint32_t>(offset),
                                      .size = static_cast<std::uint32_t>(size),

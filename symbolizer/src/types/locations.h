@@ -3,7 +3,7 @@
 // Reads parameters' DWARF locations, and traces them back to the function's entry.
 
 #include "abi.h"
-#include "entry_flow.h"
+#include "x86_64/entry_flow.h"
 
 namespace utrace::symbolizer::types {
 
@@ -21,6 +21,8 @@ std::vector<LocationRange> location_ranges(Die die, unsigned name);
 // The number in an operation such as DW_OP_reg5, given DW_OP_reg0.
 std::optional<int> numbered(const Dwarf_Op& operation, int first_atom);
 std::optional<std::uint64_t> literal_of(const Dwarf_Op& operation);
+// The value of an expression that gives a number in place of a location.
+std::optional<std::uint64_t> constant_in(Expression part);
 // Whether these operations only cut a value to its own width, as compilers write for a bool.
 bool only_narrows(Expression rest, std::size_t size);
 

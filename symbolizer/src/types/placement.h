@@ -2,9 +2,9 @@
 
 // Weighs the ABI, DWARF's locations and the machine code to place one function's values.
 
-#include "callers.h"
 #include "locations.h"
 #include "signature.h"
+#include "x86_64/callers.h"
 
 namespace utrace::symbolizer::types {
 

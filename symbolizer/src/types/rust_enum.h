@@ -15,6 +15,6 @@ struct RustEnum {
 };
 
 // Nothing for a type that is no enum with fields.
-std::optional<RustEnum> rust_enum(Die type, int depth = 0);
+std::optional<RustEnum> rust_enum(Die type);
 
 }  // namespace utrace::symbolizer::types

@@ -1,11 +1,11 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "dwarf/function_die.h"
-#include "errno_use.h"
 #include "folding.h"
+#include "parts.h"
 #include "placement.h"
 #include "symbolizer/values.h"
+#include "x86_64/errno_use.h"
 
 namespace utrace::symbolizer {
 namespace {
@@ -113,7 +113,7 @@ struct ValueReader::State {
   }
 
   ValueLayouts read(const Function& function, bool result, bool arguments) {
-    const auto found = function_die(binary, function.code.start);
+    const auto found = binary.parts().die_at(function.code.start, function.symbol);
     if (!found || types::merges_unlike_functions(binary, function)) return {};
     const Die die(*found);
     const types::UnitFacts& unit = remembered(units, die.unit(), types::unit_facts);

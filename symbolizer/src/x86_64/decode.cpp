@@ -1,20 +1,13 @@
-#include <Zydis/Zydis.h>
-
 #include <array>
 
 #include "symbolizer/instruction.h"
+#include "x86_64/zydis.h"
 
 namespace utrace::symbolizer {
 namespace {
 
 using Decoded = ZydisDecodedInstruction;
 using Operand = ZydisDecodedOperand;
-
-ZydisDecoder long_mode_decoder() {
-  ZydisDecoder decoder;
-  ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
-  return decoder;
-}
 
 bool has_prefix(const Decoded& decoded, std::initializer_list<std::uint8_t> bytes) {
   for (unsigned i = 0; i < decoded.raw.prefix_count; ++i) {
@@ -110,15 +103,6 @@ bool is_implausible(const Decoded& decoded, Bytes code) {
          category == ZYDIS_CATEGORY_IOSTRINGOP ||
          ((decoded.attributes & ZYDIS_ATTRIB_IS_PRIVILEGED) != 0 &&
           decoded.mnemonic != ZYDIS_MNEMONIC_HLT);
-}
-
-Register general_register(ZydisRegister name) {
-  using enum Register;
-  constexpr std::array kByEncoding = {rax, rcx, rdx, rbx, rsp, rbp, rsi, rdi,
-                                      r8,  r9,  r10, r11, r12, r13, r14, r15};
-  const ZydisRegister whole = ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, name);
-  const bool general = whole >= ZYDIS_REGISTER_RAX && whole <= ZYDIS_REGISTER_R15;
-  return general ? kByEncoding[whole - ZYDIS_REGISTER_RAX] : none;
 }
 
 RegisterSet general_set(ZydisRegister name) {

@@ -1,15 +1,13 @@
 #include "x86_64/references.h"
 
-#include <Zydis/Zydis.h>
-
 #include "cursor.h"
+#include "x86_64/zydis.h"
 
 namespace utrace::symbolizer {
 
 std::vector<Reference> references_in(const ElfFile& file, CodeRange code) {
   using Kind = Reference::Kind;
-  ZydisDecoder decoder;
-  ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+  ZydisDecoder decoder = long_mode_decoder();
   ZydisDecoderEnableMode(&decoder, ZYDIS_DECODER_MODE_MINIMAL, ZYAN_TRUE);
 
   std::vector<Reference> references;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "register_use.h"
+#include "x86_64/register_use.h"
 
 namespace utrace::symbolizer::types {
 

@@ -1,8 +1,8 @@
-#include "errno_use.h"
+#include "x86_64/errno_use.h"
 
 #include <algorithm>
 
-#include "operands.h"
+#include "x86_64/operands.h"
 
 namespace utrace::symbolizer::types {
 namespace {

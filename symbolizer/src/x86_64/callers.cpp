@@ -1,4 +1,4 @@
-#include "callers.h"
+#include "x86_64/callers.h"
 
 #include <algorithm>
 

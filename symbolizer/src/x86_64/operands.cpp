@@ -1,4 +1,6 @@
-#include "operands.h"
+#include "x86_64/operands.h"
+
+#include "x86_64/zydis.h"
 
 namespace utrace::symbolizer::types {
 
@@ -33,8 +35,7 @@ bool Operation::ignores_input() const {
 }
 
 std::optional<Operation> operation_at(const Binary& binary, VirtualAddress address) {
-  ZydisDecoder decoder;
-  ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+  const ZydisDecoder decoder = long_mode_decoder();
   const Bytes code = binary.bytes_at(address);
   Operation operation{address};
   if (code.empty() ||
@@ -57,11 +58,10 @@ bool for_each_operation(const Binary& binary, CodeRange range,
 }
 
 std::optional<int> register_number(ZydisRegister part) {
-  constexpr std::array kByEncoding{0, 2, 1, 3, 7, 6, 4, 5, 8, 9, 10, 11, 12, 13, 14, 15};
-  const ZydisRegister whole = ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, part);
-  if (whole >= ZYDIS_REGISTER_RAX && whole <= ZYDIS_REGISTER_R15) {
-    return kByEncoding[whole - ZYDIS_REGISTER_RAX];
+  if (const Register general = general_register(part); general != Register::none) {
+    return static_cast<int>(general);
   }
+  const ZydisRegister whole = ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, part);
   if (whole >= ZYDIS_REGISTER_ZMM0 && whole <= ZYDIS_REGISTER_ZMM15) {
     return kFirstVectorRegister + (whole - ZYDIS_REGISTER_ZMM0);
   }

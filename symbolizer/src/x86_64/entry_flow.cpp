@@ -1,4 +1,4 @@
-#include "entry_flow.h"
+#include "x86_64/entry_flow.h"
 
 #include <algorithm>
 

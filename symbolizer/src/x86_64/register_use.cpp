@@ -1,4 +1,4 @@
-#include "register_use.h"
+#include "x86_64/register_use.h"
 
 #include <algorithm>
 

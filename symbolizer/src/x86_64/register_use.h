@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/value_layout.h"
-#include "operands.h"
+#include "x86_64/operands.h"
 
 namespace utrace::symbolizer::types {
 
