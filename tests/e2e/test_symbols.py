@@ -69,6 +69,18 @@ def test_exclusion_among_very_many_aliases(tmp_path):
     assert names(tmp_path / "aliases", "-F", "alias_*", "-F", "main", "-N", "*_29999") == ["main"]
 
 
+@pytest.mark.parametrize("compiler", ["g++", "clang++"])
+def test_inlined_static_namesakes_belong_to_their_own_files(compiler, tmp_path):
+    text = 'extern "C" int puts(const char*);\nstatic void helper() { puts("NAME"); }\n'
+    text += "int NAME() { helper(); return 0; }\n"
+    (tmp_path / "one.cpp").write_text(text.replace("NAME", "main"))
+    (tmp_path / "two.cpp").write_text("\n" + text.replace("NAME", "other"))
+    run(compiler, "-O2", "-g", "one.cpp", "two.cpp", "-o", "both", cwd=tmp_path)
+    for file, host in (("one.cpp", "main"), ("two.cpp", "other")):
+        (row,) = matches(tmp_path / "both", "-F", "helper", "-L", file)
+        assert [copy["host"] for copy in row["copies"]] == [host]
+
+
 def test_ifunc_of_a_new_process_traces_the_bodies_and_not_the_resolver():
     calls = utrace("--json", "-F", "picked", "--", optimised()).calls()
     assert {call["name"] for call in calls} == {"picked"}

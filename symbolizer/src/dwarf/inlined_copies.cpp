@@ -4,6 +4,7 @@
 
 #include "dwarf/dies.h"
 #include "dwarf/walk.h"
+#include "types/die.h"
 
 namespace utrace::symbolizer {
 
@@ -20,6 +21,12 @@ bool is_rejoined_half(Dwarf_Die copy, Dwarf_Die origin) {
 }
 
 namespace {
+
+// Static functions of several C++ files may share one. Rust's names hold a hash.
+bool has_unique_linker_name(Dwarf_Die function) {
+  const types::Die die(function);
+  return die.flag(DW_AT_external) || die.unit().number(DW_AT_language) == DW_LANG_Rust;
+}
 
 // Spares a walk over a unit that was not optimised.
 bool may_hold_copies(Dwarf_Die unit) {
@@ -64,8 +71,9 @@ std::string source_identity(Dwarf_Die function) {
   std::string_view linked = linkage_name(declaration);
   // Clang names a constructor only where it defines one.
   if (linked.empty()) linked = linkage_name(function);
-  if (!linked.empty()) return std::string(linked);
-  return fmt::format("{}:{}:{}", source_name(declaration),
+  if (!linked.empty() && has_unique_linker_name(function)) return std::string(linked);
+  // Its file would take the unit's whole line table to tell.
+  return fmt::format("{}:{}:{}", linked.empty() ? source_name(declaration) : linked,
                      number_of(declaration, DW_AT_decl_line).value_or(0),
                      number_of(declaration, DW_AT_decl_column).value_or(0));
 }

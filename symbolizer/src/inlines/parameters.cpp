@@ -128,7 +128,7 @@ ValueLayouts copy_layouts(Dwarf_Die copy_entry, Dwarf_Die host,
                           std::span<const InlineReader::Moment> entries) {
   ValueLayouts unknown{.returns = ValueLayouts::Returns::value, .result = {.types = {{}}}};
   const Die copy(copy_entry);
-  const auto syntax = entries.empty() ? std::nullopt : types::unit_facts(copy.unit()).syntax;
+  const auto syntax = entries.empty() ? std::nullopt : types::syntax_of(copy.unit());
   if (!syntax) return unknown;
   ValueLayouts layouts = unknown;
   layouts.syntax = *syntax;

@@ -53,14 +53,6 @@ bool agrees(const Pieces& observed, const Pieces& predicted) {
   });
 }
 
-// GCC's way to tell an argument's value at entry from what the first statements make of it.
-bool has_location_views(Die unit) {
-  return std::ranges::any_of(unit.children(DW_TAG_subprogram), [](const Die& function) {
-    return std::ranges::any_of(function.children(),
-                               [](const Die& child) { return child.has(DW_AT_GNU_locviews); });
-  });
-}
-
 }  // namespace
 
 Placement::Placement(const Binary& binary, const Function& function, Die die,
@@ -246,7 +238,7 @@ std::vector<Pieces> Placement::arguments(const Passing& result) {
     Pieces& pieces = places.emplace_back();
     // Without views, GCC can name a register that the argument is only moved to later.
     if (!signature_.unit.from_llvm && !argument.located.has_home &&
-        !has_location_views(die_.unit())) {
+        !signature_.unit.has_location_views) {
       continue;
     }
     pieces = argument.pieces;

@@ -21,24 +21,12 @@ std::optional<int> version_after(std::string_view producer, std::string_view wor
   return version;
 }
 
-std::optional<Syntax> syntax_of(Die unit) {
-  switch (unit.number(DW_AT_language).value_or(0)) {
-    case DW_LANG_C89:
-    case DW_LANG_C:
-    case DW_LANG_C99:
-    case DW_LANG_C11:
-    case kDwarfLanguageC17: return Syntax::c;
-    case DW_LANG_C_plus_plus:
-    case DW_LANG_C_plus_plus_03:
-    case DW_LANG_C_plus_plus_11:
-    case DW_LANG_C_plus_plus_14: return Syntax::cpp;
-    case DW_LANG_Rust: return Syntax::rust;
-    case DW_LANG_Go:
-      // Before 1.17, and from other compilers, Go passes values in other ways.
-      if (unit.text(DW_AT_producer).find("regabi") == std::string_view::npos) return std::nullopt;
-      return Syntax::go;
-    default: return std::nullopt;
-  }
+// GCC's way to tell an argument's value at entry from what the first statements make of it.
+bool has_location_views(Die unit) {
+  return std::ranges::any_of(unit.children(DW_TAG_subprogram), [](const Die& function) {
+    return std::ranges::any_of(function.children(),
+                               [](const Die& child) { return child.has(DW_AT_GNU_locviews); });
+  });
 }
 
 void collect_parameters(Die owner, Signature& signature) {
@@ -81,6 +69,26 @@ bool llvm_may_have_changed(const Function& function, Die die, const UnitFacts& u
 
 }  // namespace
 
+std::optional<Syntax> syntax_of(Die unit) {
+  switch (unit.number(DW_AT_language).value_or(0)) {
+    case DW_LANG_C89:
+    case DW_LANG_C:
+    case DW_LANG_C99:
+    case DW_LANG_C11:
+    case kDwarfLanguageC17: return Syntax::c;
+    case DW_LANG_C_plus_plus:
+    case DW_LANG_C_plus_plus_03:
+    case DW_LANG_C_plus_plus_11:
+    case DW_LANG_C_plus_plus_14: return Syntax::cpp;
+    case DW_LANG_Rust: return Syntax::rust;
+    case DW_LANG_Go:
+      // Before 1.17, and from other compilers, Go passes values in other ways.
+      if (unit.text(DW_AT_producer).find("regabi") == std::string_view::npos) return std::nullopt;
+      return Syntax::go;
+    default: return std::nullopt;
+  }
+}
+
 UnitFacts unit_facts(Die unit) {
   const std::string_view producer = unit.text(DW_AT_producer);
   const auto clang = version_after(producer, "clang version ");
@@ -91,7 +99,8 @@ UnitFacts unit_facts(Die unit) {
       .marks_changed_conventions =
           clang >= kFirstClangToMarkChanges || rust >= kFirstRustToMarkChanges,
       .marks_optimised_functions = clang >= kFirstClangToMarkOptimised && unit.dwarf_version() >= 4,
-      .returns_wide_pairs = rust && rust < kFirstRustWithNarrowResults};
+      .returns_wide_pairs = rust && rust < kFirstRustWithNarrowResults,
+      .has_location_views = producer.starts_with("GNU ") && has_location_views(unit)};
 }
 
 bool describes_types(Die unit) {

@@ -15,9 +15,12 @@ struct UnitFacts {
   bool marks_changed_conventions = false;  // with DW_CC_nocall: LLVM 15 and later
   bool marks_optimised_functions = false;  // with DW_AT_call_all_calls
   bool returns_wide_pairs = false;         // older rustc has more registers for results
+  bool has_location_views = false;
 };
 
+// May read much of the unit.
 UnitFacts unit_facts(Die unit);
+std::optional<Syntax> syntax_of(Die unit);
 // False for a unit that only names its functions, where no type does not mean void.
 bool describes_types(Die unit);
 
