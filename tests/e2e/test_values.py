@@ -127,8 +127,9 @@ def test_stated_type_that_names_nothing_gets_a_note(options):
 @pytest.mark.parametrize("views, known", [("", 1), ("no-", None)])
 def test_a_clone_s_arguments_need_location_views(views, known, tmp_path):
     (tmp_path / "clone.c").write_text(
-        "__attribute__((noinline)) static int f(int unused, int a) { return a * 3; }\n"
-        "int main(int count) { return f(1, count) != 3; }\n"
+        "int getpid(void);\n"
+        "__attribute__((noinline)) static int f(int unused, int a) { return getpid() * a; }\n"
+        "int main(int count) { return f(1, count) == 0; }\n"
     )
     run("gcc", "-O2", "-g", f"-g{views}variable-location-views", "clone.c", cwd=tmp_path)
     (shown,) = arguments(utrace("--json", "-A", "-F", "f", "--", tmp_path / "a.out"), "f")
