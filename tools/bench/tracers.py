@@ -109,15 +109,32 @@ def matches(program: Word, *options: Word) -> list[Record]:
     return [line for line in lines if line["type"] == "match" and line["probeable"]]
 
 
+def site_word(probe: Record) -> str:
+    return f"{'r' * (probe['role'] == 'uretprobe')}{probe['offset']}"
+
+
+def bare_probes(mode: str, pid: int, program: Path, sites: Sequence[str]) -> list[Word]:
+    return [build(PROGRAMS / "bare_probes.c", "gcc -O2"), mode, pid, program, *sites]
+
+
 @contextlib.contextmanager
 def floor(program: Path, symbol: str, pid: int) -> Iterator[None]:
     """The probes that utrace would place, with an empty program."""
     (match,) = matches(program, "-F", symbol)
-    sites = [
-        f"{'r' * (probe['role'] == 'uretprobe')}{probe['offset']}" for probe in match["probes"]
-    ]
-    with attached("attached", build(PROGRAMS / "floor.c", "gcc -O2"), pid, program, *sites):
+    sites = [site_word(probe) for probe in match["probes"]]
+    with attached("attached", *bare_probes("empty", pid, program, sites)):
         yield
+
+
+@contextlib.contextmanager
+def hits(program: Path, sites: Sequence[str], pid: int) -> Iterator[dict[str, int]]:
+    """Gives a dictionary that holds each site's hits once the block has ended."""
+    counts: dict[str, int] = {}
+    with attached("attached", *bare_probes("count", pid, program, sites)) as counter:
+        yield counts
+        assert counter.stdout
+        counter.send_signal(signal.SIGINT)
+        counts.update(zip(sites, map(int, counter.stdout), strict=True))
 
 
 @contextlib.contextmanager
