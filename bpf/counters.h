@@ -78,7 +78,7 @@ static __noinline int report_counters(void) {
   if (!counter_count || !is_on(SOURCE_COUNTERS)) return 0;
   __u64 start_ns = bpf_ktime_get_ns();
   struct thread_offsets* thread = own_offsets();
-  struct counters_record* record = reserve(&records, sizeof(*record), RECORD_COUNTERS, 0);
+  struct counters_record* record = reserve(current_ids(), sizeof(*record), RECORD_COUNTERS, 0);
   if (!record) return 0;
   record->header.time_ns = start_ns;
   for (int tries = 0; thread && tries < COUNTER_READ_TRIES; tries++) {
@@ -86,7 +86,7 @@ static __noinline int report_counters(void) {
     record->header.detail = counter_count;
     break;
   }
-  submit(record);
+  submit(&record->header);
   charge(SOURCE_COUNTERS, start_ns);
   return 0;
 }

@@ -9,6 +9,7 @@
 #define MAX_SITES (1 << 19)
 #define MAX_CAPTURE_PROGRAMS (1 << 16)
 #define MAX_TARGETS 16384
+#define MAX_RINGS 64
 /* Threads share a counter when their ids collide, which costs a needless gap at worst. */
 #define THREAD_CELLS (1 << 15)
 
@@ -20,7 +21,7 @@ enum site_flags {
   SITE_EXIT = 2,
   SITE_MOVE = 4,
   SITE_CONDITIONAL = 8,
-  SITE_ON_RETURN = 16,
+  SITE_RETURNED = 16, /* the call is over: in a uretprobe, or in the caller */
   SITE_RESULT_IN_MEMORY = 32,
   SITE_GO = 64,
 };
@@ -29,6 +30,7 @@ enum site_flags {
 
 /* What to do at a hit. Registers have DWARF's numbers. */
 struct site_spec {
+  __u32 preceded_by; /* a site whose exit is reported first, or 0 */
   __s32 slot_offset;
   __s32 result_offset;
   __u16 entry_program;
@@ -39,7 +41,7 @@ struct site_spec {
   __u8 result_base;
   __u8 result_size;
   __u8 condition;
-  __u8 padding[5];
+  __u8 past_return; /* how far the site is from the return address */
 };
 
 /* `condition` is the low half of a jcc's opcode: a test, and in its lowest bit a negation. */
@@ -86,13 +88,17 @@ struct record_header {
 /* A Go frame's slot is this, less its distance from the top of its stack. */
 #define GO_STACK_TOP (1ull << 47)
 
+#define ENTRY_ADDRESS_SHIFT 32
+
 /* Followed by what a capture program copied, if the site has one. */
 struct hit_record {
   struct record_header header;
   __u64 goroutine;
   __u64 slot;
   __u64 return_address;
-  __u64 result; /* of an entry: the flags, which tell whether a branch leaves an inlined copy */
+  /* Of an entry: the flags, which tell whether a branch leaves an inlined copy, and above them the
+   * low half of the site's address. */
+  __u64 result;
 };
 
 struct task_record {

@@ -17,16 +17,17 @@ struct {
 } alerts SEC(".maps");
 
 static __noinline int tell_reader(__u8 kind, __u32 detail, const char* name) {
-  struct task_record* record = reserve(&records, sizeof(*record), kind, detail);
+  struct task_record* record = reserve(current_ids(), sizeof(*record), kind, detail);
   if (!record) return 0;
   record->header.time_ns = bpf_ktime_get_ns();
   bpf_probe_read_kernel_str(record->name, sizeof(record->name), name);
-  submit(record);
+  submit(&record->header);
   return 0;
 }
 
 static __noinline int alert(__u8 kind, __u32 detail) {
-  struct record_header* header = reserve(&alerts, sizeof(*header), kind, detail);
+  struct record_header* header = bpf_ringbuf_reserve(&alerts, sizeof(*header), 0);
+  header = stamp(header, current_ids(), kind, detail);
   if (!header) return 0;
   header->time_ns = bpf_ktime_get_ns();
   bpf_ringbuf_submit(header, 0);

@@ -31,8 +31,7 @@ static __always_inline __u32 system_call_id(const struct task_struct* task, __u6
 
 static __always_inline struct timeline_record* begin_record(__u64 ids, __u8 kind, __u32 detail,
                                                             __u64 time_ns, __u64 value) {
-  struct timeline_record* record =
-      stamp(bpf_ringbuf_reserve(&records, sizeof(*record), 0), ids, kind, detail);
+  struct timeline_record* record = reserve(ids, sizeof(*record), kind, detail);
   if (!record) return 0;
   record->header.time_ns = time_ns;
   record->goroutine = 0;
@@ -47,7 +46,7 @@ static __noinline int report_state(struct task_struct* task, enum thread_state s
   __u64 now_ns = bpf_ktime_get_ns();
   __u32 call = system_call_id(task, SYSTEM_CALL_NUMBER(user_registers(task)));
   struct timeline_record* record = begin_record(ids, RECORD_THREAD_STATE, state, now_ns, call);
-  if (record) submit(record);
+  if (record) submit(&record->header);
   charge(SOURCE_SCHEDULER, now_ns);
   return 0;
 }
@@ -128,7 +127,7 @@ static __always_inline int report_call(enum timeline_source source, __u8 kind, _
     record->value = regs->sp;
     if (shared.timeline.has_go) find_goroutine(record, regs->r14);
   }
-  if (record) submit(record);
+  if (record) submit(&record->header);
   charge(source, now_ns);
   return 0;
 }
@@ -156,7 +155,7 @@ int BPF_PROG(on_signal, int number) {
   if (!ids) return 0;
   __u64 now_ns = bpf_ktime_get_ns();
   struct timeline_record* record = begin_record(ids, RECORD_SIGNAL, number, now_ns, 0);
-  if (record) submit(record);
+  if (record) submit(&record->header);
   charge(SOURCE_SYSTEM_CALLS, now_ns);
   return 0;
 }

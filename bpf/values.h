@@ -3,6 +3,7 @@
 #define UTRACE_VALUES_H
 
 #include "capture_program.h"
+#include "registers.h"
 
 #define REMEMBERED_CELLS (1 << 16)
 #define FIRST_MAPPED_ADDRESS 4096
@@ -41,34 +42,10 @@ static __always_inline __u64* remembered_cell(__u64 frame_slot, __u8 source) {
   return source == CAPTURE_REMEMBERED ? &words->buffer : &words->future;
 }
 
-static __always_inline __u64 source_value(const struct pt_regs* regs, __u64 frame_slot,
-                                          __u8 source) {
-  __u64 value = 0;
-  /* A load of its own for each: merged, they give "dereference of modified ctx ptr". */
-#define LOAD(number, field)                                                    \
-  case number:                                                                 \
-    asm volatile("%0 = *(u64 *)(%1 + %2)"                                      \
-                 : "=r"(value)                                                 \
-                 : "r"(regs), "i"(__builtin_offsetof(struct pt_regs, field))); \
-    break
+static __always_inline __u64 source_value(struct pt_regs* regs, __u64 frame_slot, __u8 source) {
   switch (source) {
-    LOAD(0, ax);
-    LOAD(1, dx);
-    LOAD(2, cx);
-    LOAD(3, bx);
-    LOAD(4, si);
-    LOAD(5, di);
-    LOAD(6, bp);
-    LOAD(8, r8);
-    LOAD(9, r9);
-    LOAD(10, r10);
-    LOAD(11, r11);
-    LOAD(12, r12);
-    LOAD(13, r13);
-    LOAD(14, r14);
-    LOAD(15, r15);
-    LOAD(CAPTURE_PROBED_ADDRESS, ip);
     case CAPTURE_STACK_POINTER: return frame_slot;
+    case CAPTURE_PROBED_ADDRESS: return REGISTER(regs, ip);
     case CAPTURE_THREAD_POINTER:
       return ((struct task_struct___tls*)bpf_get_current_task_btf())->thread.fsbase;
     case CAPTURE_REMEMBERED:
@@ -76,9 +53,8 @@ static __always_inline __u64 source_value(const struct pt_regs* regs, __u64 fram
       const __u64* cell = remembered_cell(frame_slot, source);
       return cell ? *cell : 0;
     }
+    default: return any_register(regs, source);
   }
-#undef LOAD
-  return value;
 }
 
 /* 0 for CAPTURE_NOWHERE, and for the data of a step that failed. */
@@ -139,7 +115,7 @@ static __always_inline __u64 copy_memory(const volatile struct capture_step* ste
 }
 
 /* Gives the length for the step's label. */
-static __always_inline __u64 run_step(const struct pt_regs* regs, __u64 frame_slot,
+static __always_inline __u64 run_step(struct pt_regs* regs, __u64 frame_slot,
                                       const volatile struct capture_step* step, __u8* out,
                                       __u64 capacity) {
   if (step->needs_at != CAPTURE_NOWHERE &&
@@ -163,7 +139,7 @@ static __always_inline __u64 run_step(const struct pt_regs* regs, __u64 frame_sl
 
 /* This and the next are not inlined, so that no one function's spills earn it a private stack.
  * Steps are volatile for the same reason: clang reloads their fields rather than spill them. */
-static __noinline int run_and_label(const struct pt_regs* regs, __u64 frame_slot,
+static __noinline int run_and_label(struct pt_regs* regs, __u64 frame_slot,
                                     const volatile struct capture_step* step, __u8* out,
                                     __u64 capacity) {
   __u64 length = run_step(regs, frame_slot, step, out, capacity);
@@ -173,7 +149,7 @@ static __noinline int run_and_label(const struct pt_regs* regs, __u64 frame_slot
   return 0;
 }
 
-static __noinline int run_steps(const struct pt_regs* regs, __u64 frame_slot,
+static __noinline int run_steps(struct pt_regs* regs, __u64 frame_slot,
                                 const struct capture_program* program, __u8* out, __u64 capacity) {
 #pragma nounroll
   for (__u32 i = 0; i < CAPTURE_MAX_STEPS; i++) {
@@ -185,7 +161,7 @@ static __noinline int run_steps(const struct pt_regs* regs, __u64 frame_slot,
 
 /* Fills all of `out`, which is aligned to 8 bytes. `frame_slot` is the address that the stack
  * pointer held at the function's entry. */
-static __always_inline void capture_values(const struct pt_regs* regs, __u64 frame_slot,
+static __always_inline void capture_values(struct pt_regs* regs, __u64 frame_slot,
                                            const struct capture_program* program, __u8* out,
                                            const __u32 capacity) {
 #pragma unroll

@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <set>
 
-#include "capture/probes/probe_table.h"
+#include "capture/plan/inline_planner.h"
+#include "capture/probes/function_plans.h"
 #include "capture/run_header.h"
 #include "capture/target/hazards.h"
 #include "capture/target/program_files.h"
@@ -13,14 +14,16 @@ namespace utrace::capture {
 namespace {
 
 std::vector<trace::ListedSite> listed_sites(const symbolizer::Binary& binary,
-                                            const FunctionPlan& plan) {
+                                            const PlannedFunction& planned) {
   std::vector<trace::ListedSite> sites;
   const auto add = [&](const Site& site, std::string role) {
     sites.push_back({raw(*binary.file_offset(site.address)), std::move(role),
                      site.probing != Probing::emulated});
   };
-  add(plan.entry, "entry");
-  for (const Site& exit : plan.exits) {
+  add(planned.plan.entry, "entry");
+  for (const ReturnRun& run : planned.returns) add(run.back(), "after_call");
+  if (!planned.returns.empty()) return sites;
+  for (const Site& exit : planned.plan.exits) {
     add(exit, exit.on_return ? "uretprobe" : exit.exit->tail_call ? "tail_call" : "exit");
   }
   return sites;
@@ -41,9 +44,9 @@ trace::ListedCopy listed_copy(const symbolizer::Binary& binary, const CopyPlan& 
 }
 
 // `listed` starts with the file's matches, in their order.
-void list_copies(const FileMatches& found, const InlineRules& rules,
+void list_copies(const FileMatches& found, const CodeMap& code, const InlineRules& rules,
                  std::vector<trace::ListedFunction>& listed) {
-  const InlinePlan planned = plan_copies(*found.binary, found.inlined, rules);
+  const InlinePlan planned = plan_copies(*found.binary, code, found.inlined, rules);
   for (std::size_t index = 0; index < found.inlined.size(); ++index) {
     const symbolizer::InlinedFunction& inlined = found.inlined[index];
     const CopyTally& tally = planned.tallies[index];
@@ -72,28 +75,29 @@ void list_copies(const FileMatches& found, const InlineRules& rules,
   }
 }
 
-void list_file(const FileMatches& found, PlanOptions options, bool every_copy,
+struct ListRules {
+  PlanOptions probes;
+  ValuePlanner values;
+  bool every_copy = false;
+};
+
+void list_file(const FileMatches& found, std::span<const ProgramFile> libraries, ListRules& rules,
                trace::Listing& listing) {
-  std::vector<trace::ListedFunction> listed;
   const symbolizer::Binary& binary = *found.binary;
-  const auto go = binary.go_runtime();
-  if (go || (options.exit_probes == ExitProbes::automatic && uretprobe_hazard(binary))) {
-    options.exit_probes =
-        options.exit_probes == ExitProbes::ret ? ExitProbes::ret : ExitProbes::sites;
-  }
-  Planner planner(code_map_of(binary), options);
+  Planner planner(code_map_of(binary), safe_in(binary, rules.probes));
+  const auto planned = plan_functions(binary, found.matches, planner, rules.values,
+                                      ReturnRules{called_from_outside(binary, libraries)});
+  std::vector<trace::ListedFunction> listed;
   for (const Match& match : found.matches) {
     const symbolizer::Function& function = match.function;
+    const OrSkip<PlannedFunction>& plan = planned[listed.size()];
     symbolizer::SourceLine declared = binary.declaration(function);
-    const auto plan = request_for(function, go).and_then([&](const PlanRequest& request) {
-      return planner.plan(request);
-    });
     listed.push_back({function.name, symbolizer::signature(function), function.symbol,
                       function.aliases, binary.name(), std::move(declared.file), declared.line,
                       plan ? "" : std::string(describe(plan.error())), match.undercounted,
                       plan ? listed_sites(binary, *plan) : std::vector<trace::ListedSite>()});
   }
-  list_copies(found, {options, every_copy}, listed);
+  list_copies(found, planner.file(), {planner.options(), rules.every_copy}, listed);
   std::ranges::move(listed, std::back_inserter(listing.functions));
   for (const trace::Skipped& skipped : found.skipped) {
     listing.functions.push_back({.name = skipped.name,
@@ -117,6 +121,9 @@ Result<trace::Listing> list_functions(const CaptureOptions& options, const std::
   listing.header.command = processes.empty() ? std::vector{file} : processes.front().command_line();
   std::vector<ProgramFile> files;
   if (!file.empty()) files.push_back({.name = file, .open_path = file, .is_executable = true});
+  ListRules rules{{options.exit_probes},
+                  UTRACE_TRY(ValuePlanner::create(options.values)),
+                  options.search.inlined == "all"};
   std::set<FileKey> seen;
   for (const Process& process : processes) {
     const MappedFiles mapped =
@@ -124,11 +131,19 @@ Result<trace::Listing> list_functions(const CaptureOptions& options, const std::
                       [&](const Mapping& mapping) { return seen.insert(mapping.file).second; });
     files.insert(files.end(), mapped.files.begin(), mapped.files.end());
     listing.header.pids.push_back(process.pid());
+    if (const auto status = read_status(process.pid()))
+      rules.probes = safe_for(*status, rules.probes);
+  }
+  for (const ProgramFile& program : files) {
+    if (!program.is_executable) continue;
+    if (const auto binary = symbolizer::Binary::open(program.open_path))
+      rules.probes = safe_for(*binary, rules.probes);
   }
 
   SearchResult result = UTRACE_TRY(search.run(files));
   for (const FileMatches& found : result.files) {
-    list_file(found, {options.exit_probes}, options.search.inlined == "all", listing);
+    const bool was_running = file.empty() && files[found.file].is_executable && !command;
+    list_file(found, was_running ? files : std::span<const ProgramFile>(), rules, listing);
   }
   if (listing.functions.empty()) return Failure(search.explain_no_match(files));
   std::ranges::stable_sort(listing.functions, {}, [](const trace::ListedFunction& listed) {

@@ -64,11 +64,16 @@ class LiveSource final : public trace::EventSource, public trace::ProbeControl {
     for (std::uint64_t next_tick_ns = 0; !batch.last && !sink.done();) {
       pump_->next(batch);
       std::size_t count = 0;
-      batch.for_each([&](Bytes record) {
+      for (const Bytes record : batch.records) {
         decoder.decode(record);
-        return ++count % 64 != 0 || !sink.done();
-      });
+        if (++count % 64 == 0 && sink.done()) break;
+      }
       decoder.advance_to(batch.until_ns);
+      if (const auto misjudged = decoder.take_misjudged(); !misjudged.empty()) {
+        on_control_thread([&] {
+          if (Result<> done = controller_->stop_probing_callers(misjudged); !done) stop(done);
+        });
+      }
       if (batch.until_ns < next_tick_ns || batch.last) continue;
       next_tick_ns = batch.until_ns + kTickNs;
       tick(sink, batch.until_ns);

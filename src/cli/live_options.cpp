@@ -82,7 +82,8 @@ void LiveOptions::add_to(Options& options, Input input) {
   add_timeline_options(options, capture.timeline);
 
   options.group("How to probe");
-  options.choice("--exit-probes", values_->exit_probes, {"auto", "sites", "ret", "uretprobe"},
+  options.choice("--exit-probes", values_->exit_probes,
+                 {"auto", "sites", "inside", "ret", "uretprobe"},
                  "How to see returns; uretprobe can crash the target");
   options.list_if(is_source(input));
   options.add("--max-overhead", "N%|off",
@@ -101,6 +102,8 @@ void LiveOptions::add_to(Options& options, Input input) {
                 capture.bpf.ring_bytes = std::bit_ceil(bytes);
                 return {};
               });
+  options.number("--rings", capture.bpf.rings, MAX_RINGS,
+                 "Spread the threads over N such buffers (default: one for each 16 CPUs, up to 8)");
   options.choice("--links", values_->links, {"auto", "multi", "perf"},
                  "How to attach; perf is for older kernels");
 }
@@ -122,6 +125,7 @@ capture::CaptureOptions LiveOptions::capture_options(
   options.command.words = command;
   const std::string& exits = values_->exit_probes;
   options.exit_probes = exits == "sites"       ? ExitProbes::sites
+                        : exits == "inside"    ? ExitProbes::inside
                         : exits == "ret"       ? ExitProbes::ret
                         : exits == "uretprobe" ? ExitProbes::uretprobe
                                                : ExitProbes::automatic;

@@ -12,7 +12,7 @@ namespace utrace::trace {
 
 struct ListedSite {
   std::uint64_t offset = 0;  // in the file
-  std::string role;          // entry, exit, tail_call or uretprobe
+  std::string role;          // entry, exit, after_call, tail_call, uretprobe or unwind
   bool stepped = false;
 };
 

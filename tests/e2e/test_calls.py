@@ -65,7 +65,7 @@ def test_cpp_calls_on_threads_started_later(compiler):
     assert trees_by_thread(result) == [CPP_THREAD] * 4
 
 
-@pytest.mark.parametrize("mode", ["sites", "ret", "uretprobe"])
+@pytest.mark.parametrize("mode", ["sites", "inside", "ret", "uretprobe"])
 def test_every_kind_of_exit_probe_gives_the_same_calls(mode):
     program = build("core/calls.cpp", "g++ -g -O2")
     result = trace_one_round(program, "-F", "shop::*", "--exit-probes", mode)
@@ -73,9 +73,10 @@ def test_every_kind_of_exit_probe_gives_the_same_calls(mode):
     assert ("warning" in result.stderr) == (mode == "uretprobe")
 
 
-def test_perf_event_links_give_the_same_calls():
+@pytest.mark.parametrize("option", ["--links=perf", "--rings=4"])
+def test_other_links_and_several_rings_give_the_same_calls(option):
     program = build("core/calls.cpp", "g++ -g -O2")
-    result = trace_one_round(program, "-F", "shop::*", "--links", "perf")
+    result = trace_one_round(program, "-F", "shop::*", option)
     assert trees_by_thread(result) == [CPP_THREAD] * 4
 
 
@@ -110,12 +111,13 @@ def test_launcher_is_let_through_to_the_program():
 
 
 @pytest.mark.parametrize("flags", ["", "-ldflags=-s", "-buildmode=pie"])
-def test_go_calls_are_matched_per_goroutine(flags):
+@pytest.mark.parametrize("rings", [1, 3])
+def test_go_calls_are_matched_per_goroutine(flags, rings):
     program = build("core/goroutines.go", f"go build {flags}")
     patterns = [
         word for name in ("descend", "wide", "fail", "rescue") for word in ("-F", f"main.{name}")
     ]
-    result = trace_one_round(program, *patterns)
+    result = trace_one_round(program, *patterns, "--rings", rings)
     goroutines = collections.defaultdict(list)
     for call in sorted(result.calls(), key=lambda call: call["id"]):
         outcome = int(call["ret_raw"], 16) if call["end"] == "return" else call["end"]

@@ -1,15 +1,12 @@
 """Programs and libraries that were not written for these tests."""
 
-import collections
-import contextlib
 import re
 import shutil
-import signal
 import subprocess
 
 import pytest
-from harness import run, started, tracing, utrace
-from processes import wait_until
+from harness import run, tracing, utrace
+from redis_server import redis_server
 
 EXACT = ("--max-overhead", "off", "--inlined", "off")
 
@@ -43,25 +40,6 @@ def test_every_site_starts_a_safe_instruction(library):
     for match in matches:
         for site in match["sites"]:
             assert not re.match("v|lock|notrack|syscall|ud2|int3|cs|ds", mnemonics[site]), match
-
-
-@contextlib.contextmanager
-def redis_server(tmp_path):
-    socket = tmp_path / "redis.sock"
-    server = (
-        "redis-server",
-        "--port",
-        "0",
-        "--unixsocket",
-        socket,
-        "--save",
-        "",
-        "--dir",
-        tmp_path,
-    )
-    with started(*server, stdout=subprocess.DEVNULL) as redis:
-        wait_until(socket.exists)
-        yield redis, socket
 
 
 def test_redis_counts_equal_its_own(tmp_path):
@@ -115,40 +93,6 @@ def test_cargo_runs_under_thousands_of_probes():
     assert expected.strip() in result.stderr.splitlines()
     assert int(re.search(r"tracing (\d+)", result.stderr)[1]) > 1000
     assert result.summary["calls"] > 0
-
-
-def test_slid_exits_and_uretprobes_agree_with_ret_probes(tmp_path):
-    """Two utraces watch the very same run of redis and its libc."""
-    selection = (
-        "--json",
-        "-F",
-        "*",
-        "--module",
-        "*redis*",
-        "--module",
-        "libc.so*",
-        "-m",
-        "64m",
-        *EXACT,
-    )
-    with redis_server(tmp_path) as (redis, socket):
-        redis.send_signal(signal.SIGSTOP)
-        with tracing("-p", redis.pid, *selection, "--exit-probes", "ret") as plain:
-            with tracing("-p", redis.pid, *selection) as slid:
-                redis.send_signal(signal.SIGCONT)
-                run("redis-benchmark", "-s", socket, "-n", 20, "-c", 2)
-                run("redis-cli", "-s", socket, "shutdown")
-                results = [plain.wait(), slid.wait()]
-    assert [result.summary["lost_events"] for result in results] == [0, 0]
-    expected, actual = (
-        collections.Counter(
-            (c["name"], c["depth"], c["end"], c.get("ret_raw")) for c in result.calls()
-        )
-        for result in results
-    )
-    assert sum(expected.values()) > 50000
-    assert not [call for call in actual if call[2] in ("unwound", "lost")]
-    assert actual == expected
 
 
 def test_budget_makes_up_no_unwound_call(tmp_path):

@@ -16,15 +16,18 @@ namespace {
 constexpr std::size_t kMostClosingForBurst = 32;
 constexpr std::size_t kMostUnreadForBurst = 256;
 
-PlanOptions plan_options_for(ExitProbes exit_probes, const ProbeCosts& costs) {
+PlanOptions plan_options_for(ExitProbes exit_probes, const ProbeCosts& costs, LinkKind links) {
   constexpr unsigned kMostConditionalExits = 6;
   // A filter can come at any time, so only the kernel counts, not the target's present state.
   if (exit_probes == ExitProbes::automatic && seccomp_can_break_uretprobes())
     exit_probes = ExitProbes::sites;
   const unsigned traps_in_a_step = costs.stepped_ns / std::max(costs.emulated_ns, 1U);
-  return {.exit_probes = exit_probes,
-          .emulates_long_nops = costs.emulates_long_nops,
-          .conditional_exits = std::clamp(traps_in_a_step / 2, 1U, kMostConditionalExits)};
+  PlanOptions options{
+      .exit_probes = exit_probes,
+      .emulates_long_nops = costs.emulates_long_nops,
+      .conditional_exits = std::clamp(traps_in_a_step / 2, 1U, kMostConditionalExits)};
+  if (links == LinkKind::perf) options.return_sites = 0;  // each would take 0.1 s to close
+  return options;
 }
 
 }  // namespace
@@ -46,15 +49,14 @@ Result<> Controller::prepare(FunctionSearch search, ValuePlanner values) {
   live(programs.shared().enabled) = 1;
   const ProbeCosts costs = UTRACE_TRY(measure_probe_costs(programs, closer_));
 
-  table_.emplace(std::move(values), plan_options_for(options.exit_probes, costs), costs,
+  table_.emplace(std::move(values),
+                 plan_options_for(options.exit_probes, costs, programs.link_kind()), costs,
                  options.source_lines);
   linker_.emplace(programs, *table_, closer_, guard_.get());
   probes_.emplace(programs, *table_, *linker_, shared_.mailbox);
   discovery_.emplace(options, std::move(search), *table_, *probes_, shared_.mailbox);
   families_.emplace(options, programs, *probes_, *discovery_, shared_.mailbox);
-  alerts_ = UTRACE_TRY(Ring::open(programs.alerts_ring(), [this](Bytes record) {
-    pending_alerts_.push_back(*read_at<record_header>(record, 0));
-  }));
+  alerts_ = UTRACE_TRY(Ring::open(programs.alerts_ring()));
   return {};
 }
 
@@ -172,7 +174,7 @@ Result<> Controller::resume_after_suspension() {
 }
 
 Result<bool> Controller::step(std::span<const int> also) {
-  std::vector<pollfd> watched = {{alerts_->poll_fd(), POLLIN, 0}};
+  std::vector<pollfd> watched = {{shared_.programs.alerts_ring(), POLLIN, 0}};
   for (const int fd : also) watched.push_back({fd, POLLIN, 0});
   for (const Target& target : probes_->targets())
     watched.push_back({target.process.exit_fd(), POLLIN, 0});
@@ -184,8 +186,10 @@ Result<bool> Controller::step(std::span<const int> also) {
   if (guard_ && guard_->take_interruption()) UTRACE_TRY(resume_after_suspension());
   // A target's last children are in the ring before it has ended.
   families_->drop_exited();
-  alerts_->drain();
-  for (const record_header& alert : std::exchange(pending_alerts_, {})) {
+  RecordList alerts;
+  alerts_->drain(alerts);
+  for (const Bytes record : alerts) {
+    const auto alert = *read_at<record_header>(record, 0);
     const auto wait_status = families_->on_alert(alert, *table_, command_ ? command_->pid() : 0);
     if (wait_status) command_->reaped(*wait_status);
   }
@@ -198,15 +202,26 @@ Result<bool> Controller::step(std::span<const int> also) {
   return true;
 }
 
+Result<> Controller::stop_probing_callers(std::vector<FunctionId> ids) {
+  std::erase_if(ids, [&](FunctionId id) { return stopped_ || !table_->stop_probing_callers(id); });
+  for (const FunctionId id : ids) {
+    probes_->note(fmt::format(
+        "{} was called from code that utrace did not know of: its calls until now may end as lost "
+        "(--exit-probes inside avoids that)",
+        table_->functions()[id].name));
+  }
+  return ids.empty() ? Result<>() : probes_->sync(ids);
+}
+
 Result<std::size_t> Controller::probe_callees(FunctionId caller) {
   if (stopped_) return fail("the trace has ended");
   if (caller >= table_->functions().size()) return 0;
   const ModuleId module_id = table_->functions()[caller].module;
   const Module& module = table_->modules()[module_id];
   const std::vector<Match> callees =
-      direct_callees(*module.binary, table_->functions()[caller].request);
+      direct_callees(*module.binary, module.code, table_->functions()[caller].request);
   const FunctionId first_new = table_->functions().size();
-  probes_->announce(UTRACE_TRY(table_->add_functions(module_id, callees)));
+  probes_->announce(UTRACE_TRY(table_->add_functions(module_id, callees, std::nullopt)));
   std::vector<FunctionId> changed;
   for (const Match& callee : callees) {
     const auto found = module.functions_at.find(callee.function.code.start);

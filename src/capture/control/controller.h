@@ -2,6 +2,7 @@
 
 #include "capture/control/families.h"
 #include "capture/control/governor.h"
+#include "capture/kernel/ring.h"
 
 namespace utrace::capture {
 
@@ -35,6 +36,8 @@ class Controller {
   // Turns the programs off and starts to detach.
   void stop();
 
+  // For functions whose exits are in their callers, and that turned out to have another.
+  Result<> stop_probing_callers(std::vector<FunctionId> ids);
   Result<std::size_t> probe_callees(FunctionId caller);
   Result<std::size_t> unprobe_callees(FunctionId caller);
 
@@ -59,7 +62,6 @@ class Controller {
   std::optional<Families> families_;
   std::optional<Governor> governor_;
   std::optional<Ring> alerts_;
-  std::vector<record_header> pending_alerts_;
   std::map<FunctionId, std::vector<FunctionId>> callees_;  // probed at the user's request
   trace::Header header_;
   std::uint64_t deadline_ns_ = ~std::uint64_t{0};

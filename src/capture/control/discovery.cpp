@@ -32,22 +32,15 @@ bool is_intact(const Target& target, FileKey key, const symbolizer::Binary& bina
 
 }  // namespace
 
-std::vector<FunctionId> Discovery::forbid_uretprobes() {
-  PlanOptions options = table_.options();
-  if (options.exit_probes != ExitProbes::automatic) return {};
-  options.exit_probes = ExitProbes::sites;
-  return table_.restrict_to(options);
+void Discovery::restrict_to(const PlanOptions& options) {
+  const std::vector<FunctionId> changed = table_.restrict_to(options);
+  replanned_.insert(replanned_.end(), changed.begin(), changed.end());
 }
 
 std::vector<FunctionId> Discovery::heed_hazards(const Target& target) {
-  std::vector<FunctionId> replanned = std::exchange(replanned_, {});
   const auto status = read_status(target.process.pid());
-  if (!status) return replanned;
-  if (status->shadow_stack && !table_.options().shadow_stack) {
-    PlanOptions options = table_.options();
-    options.shadow_stack = true;
-    table_.restrict_to(options);
-  }
+  if (!status) return std::exchange(replanned_, {});
+  restrict_to(safe_for(*status, table_.options()));
   if (status->tracer != 0 && status->tracer != static_cast<Pid>(gettid())) {
     probes_.note(
         fmt::format("process {} is under a debugger, process {}: until utrace ends, set no "
@@ -60,11 +53,7 @@ std::vector<FunctionId> Discovery::heed_hazards(const Target& target) {
                     "more probes in it: a library that it loads from now on is not traced",
                     target.process.pid()));
   }
-  if (uretprobe_hazard(*status)) {
-    const std::vector<FunctionId> more = forbid_uretprobes();
-    replanned.insert(replanned.end(), more.begin(), more.end());
-  }
-  return replanned;
+  return std::exchange(replanned_, {});
 }
 
 std::vector<Match> Discovery::intact_matches(const Target& target, FileKey key,
@@ -92,20 +81,22 @@ Result<> Discovery::add_file(Target& target, FileKey key, const ProgramFile& fil
     return fail("{} is a Go program, which a uretprobe would crash: leave out --exit-probes",
                 file.name);
   }
-  if (file.is_executable && uretprobe_hazard(*binary)) {
-    const std::vector<FunctionId> more = forbid_uretprobes();
-    replanned_.insert(replanned_.end(), more.begin(), more.end());
-  }
+  if (file.is_executable) restrict_to(safe_for(*binary, table_.options()));
   const ModuleId id = table_.add_module(key, std::move(opened), binary);
   modules_.emplace(key, id);
   mailbox_.post(trace::ModuleInfo{id, file.name, binary->build_id()});
   if (found != nullptr) {
-    AddedFunctions added =
-        UTRACE_TRY(table_.add_functions(id, intact_matches(target, key, *found)));
-    const InlineRules rules{
-        .every_copy = options_.search.inlined == "all",
-        .arguments = options_.values.arguments,
-        .is_intact = [&](CodeRange code) { return is_intact(target, key, *binary, code); }};
+    const auto intact = [&](CodeRange code) { return is_intact(target, key, *binary, code); };
+    const bool was_running = options_.command.words.empty() && target.live_ns == 0;
+    const MappedFiles libraries = file.is_executable && was_running
+                                      ? program_files(target.process, target.mappings)
+                                      : MappedFiles{};
+    AddedFunctions added = UTRACE_TRY(
+        table_.add_functions(id, intact_matches(target, key, *found),
+                             ReturnRules{called_from_outside(*binary, libraries.files), intact}));
+    const InlineRules rules{.every_copy = options_.search.inlined == "all",
+                            .arguments = options_.values.arguments,
+                            .is_intact = intact};
     Result<> inlined = table_.add_inlined(id, found->inlined, rules, added);
     added.skipped.insert(added.skipped.end(), found->skipped.begin(), found->skipped.end());
     if (!first_skipped_ && !added.skipped.empty()) first_skipped_ = added.skipped.front();

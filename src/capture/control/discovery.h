@@ -28,7 +28,7 @@ class Discovery {
  private:
   Result<> add_file(Target& target, FileKey key, const ProgramFile& file, FileMatches* found);
   std::vector<Match> intact_matches(const Target& target, FileKey key, FileMatches& found);
-  std::vector<FunctionId> forbid_uretprobes();
+  void restrict_to(const PlanOptions& options);
 
   const CaptureOptions& options_;
   FunctionSearch search_;

@@ -28,10 +28,23 @@ void Probes::post_coverage(CoverageState state, std::vector<FunctionId> ids) {
   if (!ids.empty()) mailbox_.post(trace::Coverage{0, state, std::move(ids)});
 }
 
+void Probes::post_callers(FunctionId id) {
+  const ProbedFunction& function = table_.functions()[id];
+  KnownCallers callers{id};
+  for (const VirtualAddress address : function.returns_to) {
+    const VirtualAddress entry = table_.sites()[function.sites.front()].site.address;
+    callers.distances.push_back(raw(address) - raw(entry));
+  }
+  std::ranges::sort(callers.distances);
+  mailbox_.post(std::move(callers));
+}
+
 void Probes::announce(AddedFunctions added) {
   for (trace::FunctionInfo& function : added.functions) {
     going_on_.push_back(function.id);
+    const FunctionId id = function.id;
     mailbox_.post(std::move(function));
+    if (!table_.functions()[id].returns_to.empty()) post_callers(id);
   }
   for (trace::InlinedCopy& copy : added.copies) mailbox_.post(std::move(copy));
   for (trace::Skipped& skipped : added.skipped) mailbox_.post(std::move(skipped));
@@ -90,39 +103,28 @@ Result<> Probes::update(Target& target, Links& stale) {
   return {};
 }
 
-Result<> Probes::finish_sync(Links& stale) {
-  linker_.close(stale);
-  bool skipped = skip_refused();
-  for (Target& target : targets_) skipped |= skip_unplanted(target);
-  if (skipped) return sync();
-  std::erase_if(going_on_,
-                [&](FunctionId id) { return table_.functions()[id].state != FunctionState::on; });
-  post_coverage(CoverageState::on, std::exchange(going_on_, {}));
-  return {};
-}
-
-Result<> Probes::sync(const std::vector<FunctionId>& replanned) {
+Result<> Probes::sync(Target* only, const std::vector<FunctionId>& replanned) {
   UTRACE_TRY(publish());
   Links stale;
   Result<> updated;
   for (Target& target : targets_) {
-    if (updated) updated = update(target, stale);
+    if (updated && (only == nullptr || only == &target)) updated = update(target, stale);
   }
-  std::vector<FunctionId> still_on = replanned;
-  std::erase_if(still_on,
-                [&](FunctionId id) { return table_.functions()[id].state != FunctionState::on; });
+  const auto those_on = [&](std::vector<FunctionId> ids) {
+    std::erase_if(ids, [&](auto id) { return table_.functions()[id].state != FunctionState::on; });
+    return ids;
+  };
   post_coverage(CoverageState::removed, replanned);
-  post_coverage(CoverageState::on, std::move(still_on));
-  if (!updated) linker_.close(stale);
-  return updated ? finish_sync(stale) : updated;
-}
+  for (const FunctionId id : replanned) post_callers(id);
+  post_coverage(CoverageState::on, those_on(replanned));
+  linker_.close(stale);
+  UTRACE_TRY(updated);
 
-Result<> Probes::sync(Target& target) {
-  UTRACE_TRY(publish());
-  Links stale;
-  const Result<> updated = update(target, stale);
-  if (!updated) linker_.close(stale);
-  return updated ? finish_sync(stale) : updated;
+  bool skipped = skip_refused();
+  for (Target& target : targets_) skipped |= skip_unplanted(target);
+  if (skipped) return sync();
+  post_coverage(CoverageState::on, those_on(std::exchange(going_on_, {})));
+  return {};
 }
 
 Result<> Probes::set_state(const std::vector<FunctionId>& ids, FunctionState state) {

@@ -38,8 +38,8 @@ class Probes {
 
   // Attaches and detaches what differs from the table, in every target or in one. The `replanned`
   // functions have new exits, so their open calls are given up.
-  Result<> sync(const std::vector<FunctionId>& replanned = {});
-  Result<> sync(Target& target);
+  Result<> sync(const std::vector<FunctionId>& replanned = {}) { return sync(nullptr, replanned); }
+  Result<> sync(Target& target) { return sync(&target, {}); }
   // Changes the functions' state and syncs.
   Result<> set_state(const std::vector<FunctionId>& ids, ProbedFunction::State state);
   void drop_stack_moves();
@@ -55,8 +55,9 @@ class Probes {
 
  private:
   Result<> publish();
+  void post_callers(FunctionId id);
+  Result<> sync(Target* only, const std::vector<FunctionId>& replanned);
   Result<> update(Target& target, Links& stale);
-  Result<> finish_sync(Links& stale);
   std::vector<SiteId> sites_in(const Target& target, const std::vector<bool>& chosen) const;
   bool skip_refused();
   bool skip_unplanted(Target& target);

@@ -4,8 +4,10 @@
 #include <bpf/libbpf.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <numeric>
 #include <sstream>
+#include <thread>
 
 #include "base/file.h"
 #include "base/units.h"
@@ -16,6 +18,13 @@ namespace utrace::capture {
 namespace {
 
 constexpr ino_t kInitialPidNamespace = 0xeffffffc;
+
+std::uint32_t usual_ring_count() {
+  constexpr unsigned kCpusOfRing = 16;
+  constexpr unsigned kMostUsualRings = 8;
+  return std::clamp((std::thread::hardware_concurrency() + kCpusOfRing - 1) / kCpusOfRing, 1U,
+                    kMostUsualRings);
+}
 
 Failure explain_load_failure(int error) {
   if (error == EPERM) {
@@ -34,24 +43,23 @@ Failure explain_load_failure(int error) {
 
 }  // namespace
 
-void Ring::release(ring_buffer* ring) { ring_buffer__free(ring); }
-
-Result<Ring> Ring::open(int map_fd, Take take) {
-  Ring ring;
-  ring.take_ = std::make_unique<Take>(std::move(take));
-  const auto forward = [](void* context, void* data, std::size_t size) {
-    (*static_cast<Take*>(context))({static_cast<const std::uint8_t*>(data), size});
-    return 0;
-  };
-  ring.ring_.reset(ring_buffer__new(map_fd, forward, ring.take_.get(), nullptr));
-  if (!ring.ring_) return fail_errno("cannot map the ring buffer");
-  return ring;
-}
-
-int Ring::poll_fd() const { return ring_buffer__epoll_fd(ring_.get()); }
-void Ring::drain() { ring_buffer__consume(ring_.get()); }
-
 void BpfPrograms::release(utrace_bpf* skeleton) { utrace_bpf__destroy(skeleton); }
+
+Result<> BpfPrograms::add_rings(std::uint64_t bytes) {
+  record_rings_ = {bpf_map__fd(skeleton_->maps.records)};
+  // The programs take `records` where they find no entry, so the first is left empty.
+  for (std::uint32_t index = 1; index < skeleton_->rodata->ring_count; ++index) {
+    const int ring =
+        more_rings_
+            .emplace_back(bpf_map_create(BPF_MAP_TYPE_RINGBUF, "records", 0, 0, bytes, nullptr))
+            .get();
+    if (ring < 0 ||
+        bpf_map_update_elem(bpf_map__fd(skeleton_->maps.rings), &index, &ring, BPF_ANY) != 0)
+      return explain_load_failure(errno);
+    record_rings_.push_back(ring);
+  }
+  return {};
+}
 
 Result<BpfPrograms> BpfPrograms::load_for(LinkKind kind, const BpfOptions& options) {
   if (std::getenv("UTRACE_BPF_LOG") == nullptr) libbpf_set_print(nullptr);
@@ -68,6 +76,7 @@ Result<BpfPrograms> BpfPrograms::load_for(LinkKind kind, const BpfOptions& optio
   if (own_namespace.st_ino != kInitialPidNamespace)
     skeleton->rodata->pid_namespace = own_namespace.st_ino;
   skeleton->rodata->wake_bytes = options.ring_bytes / 8;
+  skeleton->rodata->ring_count = options.rings.value_or(usual_ring_count());
   skeleton->rodata->follow_children = options.follow_children;
   bpf_map__set_max_entries(skeleton->maps.records, options.ring_bytes);
   if (options.counters != 0) {
@@ -83,6 +92,7 @@ Result<BpfPrograms> BpfPrograms::load_for(LinkKind kind, const BpfOptions& optio
     }
   }
   if (const int error = utrace_bpf__load(skeleton)) return explain_load_failure(-error);
+  UTRACE_TRY(programs.add_rings(options.ring_bytes));
   if (const int error = utrace_bpf__attach(skeleton)) return explain_load_failure(-error);
   return programs;
 }
@@ -101,15 +111,16 @@ Result<BpfPrograms> BpfPrograms::load(const BpfOptions& options) {
 
 int BpfPrograms::hit_program() const { return bpf_program__fd(skeleton_->progs.on_hit); }
 int BpfPrograms::hook_program() const { return bpf_program__fd(skeleton_->progs.on_hook); }
-int BpfPrograms::records_ring() const { return bpf_map__fd(skeleton_->maps.records); }
 int BpfPrograms::alerts_ring() const { return bpf_map__fd(skeleton_->maps.alerts); }
 int BpfPrograms::targets_map() const { return bpf_map__fd(skeleton_->maps.targets); }
 shared_state& BpfPrograms::shared() const { return skeleton_->bss->shared; }
 
 MainObject BpfPrograms::main_object() const {
   const auto& maps = skeleton_->maps;
-  return {skeleton_->rodata->pid_namespace, skeleton_->rodata->wake_bytes, bpf_map__fd(maps.bss),
-          bpf_map__fd(maps.cpu_counters), bpf_map__fd(maps.thread_counters)};
+  return {skeleton_->rodata->pid_namespace, skeleton_->rodata->wake_bytes,
+          skeleton_->rodata->ring_count,    bpf_map__fd(maps.bss),
+          bpf_map__fd(maps.rings),          bpf_map__fd(maps.cpu_counters),
+          bpf_map__fd(maps.thread_counters)};
 }
 
 Result<> BpfPrograms::set_sites(std::uint32_t first_id, std::span<const site_spec> specs) {

@@ -3,7 +3,6 @@
 #include <linux/types.h>
 
 #include <atomic>
-#include <functional>
 #include <memory>
 #include <span>
 
@@ -13,7 +12,6 @@
 #include "capture_program.h"
 #include "records.h"
 
-struct ring_buffer;
 struct utrace_bpf;
 
 namespace utrace::capture {
@@ -26,6 +24,7 @@ enum class LinkKind : std::uint8_t {
 
 struct BpfOptions {
   std::uint64_t ring_bytes = 4 << 20;  // a power of two
+  std::optional<std::uint64_t> rings;  // of that size each; by default as the machine needs
   bool follow_children = false;
   LinkKind links = LinkKind::automatic;
   std::uint32_t counters = 0;  // how many to read at each hit
@@ -35,7 +34,9 @@ struct BpfOptions {
 struct MainObject {
   std::uint32_t pid_namespace;
   std::uint64_t wake_bytes;
+  std::uint32_t ring_count;
   int shared_map;
+  int rings_map;
   int cpu_counters_map;
   int thread_counters_map;
 };
@@ -45,22 +46,6 @@ template <class T>
 std::atomic_ref<T> live(T& value) {
   return std::atomic_ref<T>(value);
 }
-
-// Hands out the records of one BPF ring buffer.
-class Ring {
- public:
-  using Take = std::function<void(Bytes record)>;
-  static Result<Ring> open(int map_fd, Take take);
-
-  int poll_fd() const;
-  // Gives `take` all that is there.
-  void drain();
-
- private:
-  static void release(ring_buffer* ring);
-  std::unique_ptr<Take> take_;
-  Owned<ring_buffer, release> ring_;
-};
 
 // The loaded programs and their maps.
 class BpfPrograms {
@@ -72,7 +57,7 @@ class BpfPrograms {
   const std::string& multi_link_problem() const { return multi_link_problem_; }
   int hit_program() const;
   int hook_program() const;
-  int records_ring() const;
+  const std::vector<int>& record_rings() const { return record_rings_; }
   int alerts_ring() const;
   int targets_map() const;
   shared_state& shared() const;
@@ -88,7 +73,11 @@ class BpfPrograms {
   static void release(utrace_bpf* skeleton);
   static Result<BpfPrograms> load_for(LinkKind kind, const BpfOptions& options);
 
+  Result<> add_rings(std::uint64_t bytes);
+
   Owned<utrace_bpf, release> skeleton_;
+  std::vector<Fd> more_rings_;
+  std::vector<int> record_rings_;
   LinkKind link_kind_ = LinkKind::multi;
   std::string multi_link_problem_;
 };

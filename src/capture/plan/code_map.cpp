@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <array>
 
-#include "symbolizer/binary.h"
-
 namespace utrace::capture {
 namespace {
 
@@ -43,6 +41,10 @@ CodeMap code_map_of(const symbolizer::Binary& binary) {
           [ranges = self_inspecting_code(binary)](CodeRange code) {
             return std::ranges::any_of(ranges,
                                        [&](CodeRange range) { return range.contains(code.start); });
+          },
+      .mentions_of =
+          [&binary](std::span<const VirtualAddress> targets) {
+            return symbolizer::mentions_of(binary, targets);
           },
   };
 }

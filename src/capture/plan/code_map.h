@@ -4,10 +4,7 @@
 #include <optional>
 
 #include "capture/plan/site.h"
-
-namespace utrace::symbolizer {
-class Binary;
-}
+#include "symbolizer/mentions.h"
 
 namespace utrace::capture {
 
@@ -19,6 +16,7 @@ struct CodeMap {
   std::function<std::optional<VirtualAddress>(VirtualAddress)> slot_target;
   // Whether a breakpoint there would be copied or checksummed along with the code.
   std::function<bool(CodeRange)> is_self_inspecting;
+  std::function<std::vector<symbolizer::Mention>(std::span<const VirtualAddress>)> mentions_of;
 };
 
 // `binary` must outlive the result.

@@ -24,10 +24,9 @@ bool grows_stack(const Body& body, Body::Index index) {
 }
 
 bool overwrites_arguments(const symbolizer::Effects& effects, const StackState& stack,
-                          symbolizer::RegisterSet arguments) {
-  if (arguments == 0) return false;
-  if ((effects.writes & arguments) != 0) return true;
-  if (!effects.memory || !effects.memory->written) return false;
+                          const Reads& reads) {
+  if ((effects.writes & reads.registers) != 0) return true;
+  if (!reads.memory || !effects.memory || !effects.memory->written) return false;
   const auto base = stack.of(effects.memory->base);
   return !base || *base + effects.memory->displacement >= 0;
 }
@@ -63,13 +62,14 @@ std::optional<Site> entry_site(const Body& body, const EntryRules& rules,
     site.entry = true;
     site.slot.offset = static_cast<std::int32_t>(-*stack.sp);
     if (options.is_emulated(instruction)) return site;
-    if (!stepped && options.can_probe(instruction)) stepped = site;
+    const bool leaves = instruction.flow == Flow::ret || instruction.flow == Flow::indirect_jump;
+    if ((!stepped || leaves) && options.can_probe(instruction)) stepped = site;
     if (instruction.flow != Flow::next) break;
 
     const symbolizer::Effects effects = body.effects(index);
     // With nothing safe behind it, a late entry is better than none.
     if (stepped && !is_uneventful(effects, stack.bp.has_value())) break;
-    if (overwrites_arguments(effects, stack, rules.keep_registers)) break;
+    if (overwrites_arguments(effects, stack, rules.reads)) break;
     stack = stack.after(instruction, effects);
     if (!stack.sp || *stack.sp > 0 || *stack.sp < -(1 << 30)) break;
     if (*stack.sp != 0 && (rules.keep_stack_pointer || body.opaque_targets)) break;

@@ -10,6 +10,7 @@ namespace {
 using symbolizer::Effects;
 using symbolizer::set_of;
 
+constexpr std::uint8_t kEqual = 4;  // the condition of je
 constexpr unsigned kMaxExitSlide = 32;
 constexpr std::size_t kMaxSitesOfReturn = 16;
 
@@ -51,9 +52,8 @@ std::optional<Location> location_before(Location after, const Effects& effects) 
 std::optional<ResultSource> result_before(ResultSource after, const Effects& effects) {
   using enum Effects::Operation;
   if (after.in_memory) {
-    const bool stores = effects.operation == push || (effects.memory && effects.memory->written);
     const auto from = location_before(after.from, effects);
-    if (stores || !from) return std::nullopt;
+    if (stores(effects) || !from) return std::nullopt;
     return ResultSource{*from, true, after.size};
   }
   if (after.from.base == Register::none || (effects.writes & set_of(after.from.base)) == 0) {
@@ -132,32 +132,32 @@ class ExitSlider {
     if (jump.flow == Flow::jump) return add(index, epilogue);
     const auto conditional = std::ranges::count_if(
         sites_, [](const Site& site) { return site.exit->condition.has_value(); });
-    if (conditional >= options_.conditional_exits || can_repeat(index)) return false;
+    if (conditional >= options_.conditional_exits) return false;
     // A condition's lowest bit negates it.
-    return add(index, epilogue, jump.condition ^ (taken ? 0 : 1));
+    const std::uint8_t condition = jump.condition ^ (taken ? 0 : 1);
+    const bool ends_retries = condition == kEqual && follows_compare_exchange(index);
+    return (ends_retries || !can_repeat(index)) && add(index, epilogue, condition);
   }
 
   std::optional<Epilogue> step_back(Body::Index index, const Epilogue& after) const {
     if (body_.code[index].flow != Flow::next) return std::nullopt;
     const Effects effects = body_.effects(index);
-    const bool framed = after.slot.base == Register::rbp || keeps_frame_pointer();
+    const bool framed = after.slot.base == Register::rbp || keeps_frame_pointer(body_);
     if (!is_uneventful(effects, framed)) return std::nullopt;
-    const bool stores = effects.memory && effects.memory->written;
-    if (rules_.keep_registers != 0 && (stores || (effects.writes & rules_.keep_registers) != 0)) {
+    const Reads& reads = rules_.reads;
+    if ((reads.memory && stores(effects)) || (effects.writes & reads.registers) != 0)
       return std::nullopt;
-    }
     const auto slot = location_before(after.slot, effects);
     const auto result = result_before(after.result, effects);
     if (!slot || !result) return std::nullopt;
     return Epilogue{*slot, *result, after.length + 1};
   }
 
-  bool keeps_frame_pointer() const {
-    StackState stack{0, std::nullopt};
-    for (Body::Index index = 0; index < 3 && index < body_.code.size(); ++index) {
-      stack = stack.after(body_.code[index], body_.effects(index));
-    }
-    return stack.bp == -8;
+  // Such a loop goes round again only under contention.
+  bool follows_compare_exchange(Body::Index index) const {
+    if (index == 0 || !body_.code[index - 1].locked) return false;
+    const Effects effects = body_.effects(index - 1);
+    return (effects.writes & set_of(Register::rax)) != 0 && effects.source != Register::rax;
   }
 
   // A probe in a loop would trap on every round.

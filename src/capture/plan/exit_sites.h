@@ -12,8 +12,7 @@ struct ExitRules {
   Body::Index first = 0;                    // no exit goes before this
   std::span<const Body::Index> entered_at;  // by jumps from other code
   std::vector<Body::Index> taken;           // instructions that serve another purpose
-  // Registers that the probe will read, along with memory. Empty for the result register alone.
-  symbolizer::RegisterSet keep_registers = 0;
+  Reads reads;                              // beyond the result register
   bool slide = true;
 };
 

@@ -16,10 +16,10 @@ using trace::CopyTracing;
 
 struct InlineContext {
   const symbolizer::Binary& binary;
+  const CodeMap& file;
   const std::vector<InlinedFunction>& functions;
   const InlineRules& rules;
   symbolizer::InlineReader reader{binary};
-  CodeMap file = code_map_of(binary);
   CalleeOf callee_of = callee_classifier(binary);
   std::vector<CopyPlan> plans;
 };
@@ -209,14 +209,14 @@ class HostPlanner {
 
 }  // namespace
 
-InlinePlan plan_copies(const symbolizer::Binary& binary,
+InlinePlan plan_copies(const symbolizer::Binary& binary, const CodeMap& file,
                        const std::vector<InlinedFunction>& functions, const InlineRules& rules) {
   std::map<VirtualAddress, std::map<symbolizer::CopyKey, std::size_t>> hosts;
   for (std::size_t index = 0; index < functions.size(); ++index) {
     for (const auto& [host, key] : functions[index].copies) hosts[host].emplace(key, index);
   }
   if (hosts.empty()) return {};
-  InlineContext context{binary, functions, rules};
+  InlineContext context{binary, file, functions, rules};
   for (auto& [entry, wanted] : hosts) HostPlanner(context, entry).plan(std::move(wanted));
 
   InlinePlan planned{std::move(context.plans), std::vector<CopyTally>(functions.size())};

@@ -55,7 +55,7 @@ struct InlinePlan {
   std::string why_skipped(std::size_t function) const;
 };
 
-InlinePlan plan_copies(const symbolizer::Binary& binary,
+InlinePlan plan_copies(const symbolizer::Binary& binary, const CodeMap& file,
                        const std::vector<symbolizer::InlinedFunction>& functions,
                        const InlineRules& rules);
 

@@ -10,19 +10,11 @@
 namespace utrace::capture {
 namespace {
 
-using symbolizer::RegisterSet;
-
 constexpr std::size_t kMaxFollowedParts = 32;
 // Rules out recursion, and stays far below the kernel's 64 pending uretprobes a thread.
 constexpr unsigned kMaxSealedDepth = 6;
 constexpr std::size_t kMaxCachedBodies = 4096;
 constexpr std::uint64_t kNeighbourBytes = 256;
-
-constexpr RegisterSet value_registers(bool go, bool results) {
-  using enum Register;
-  if (go) return symbolizer::set_of(rax, rbx, rcx, rdi, rsi, r8, r9, r10, r11);
-  return results ? symbolizer::set_of(rax, rdx) : symbolizer::set_of(rdi, rsi, rdx, rcx, r8, r9);
-}
 
 // Hand-written variants of a routine stand just before it and jump past its first instructions, as
 // mempcpy does into memmove. This reads bytes, not instructions: a false find only stops a slide.
@@ -37,6 +29,11 @@ std::vector<Body::Index> entered_by_neighbours(const CodeMap& file, const Body& 
     if (const auto index = body.index_of(jump->target)) entered.push_back(*index);
   }
   return entered;
+}
+
+// A `ret` with an operand takes three bytes.
+bool pops_arguments(const Body& body) {
+  return std::ranges::any_of(body.returns, [&](auto at) { return body.code[at].length > 2; });
 }
 
 bool can_end_at(const Body& body, const Body::Departure& departure, const PlanOptions& options) {
@@ -159,12 +156,13 @@ bool Planner::is_sealed_callee(VirtualAddress start, unsigned depth) {
 }
 
 // A uretprobe replaces the word at the stack pointer, and must do so once a call.
-std::optional<Site> Planner::return_probe(const Part& part) const {
+std::optional<Site> Planner::return_probe(const Part& part, const Reads& at_entry) const {
   const Body& body = *part.body;
-  if (is_join(body, 0, {}) || body.code[0].flow == Flow::ret) return std::nullopt;
+  if (is_join(body, 0, {})) return std::nullopt;
   const std::vector<Body::Index> neighbours = entered_by_neighbours(file_, body);
-  auto site = entry_site(body, {.entered_at = neighbours, .keep_stack_pointer = true}, options_);
-  if (!site) return std::nullopt;
+  const EntryRules rules{.entered_at = neighbours, .reads = at_entry, .keep_stack_pointer = true};
+  auto site = entry_site(body, rules, options_);
+  if (!site || body.code[*body.index_of(site->address)].flow == Flow::ret) return std::nullopt;
   site->on_return = true;
   site->entry = false;
   site->exit = ExitRole{};
@@ -182,13 +180,12 @@ OrSkip<std::vector<Site>> Planner::exits_of(const Part& part, const PlanRequest&
   std::vector<Body::Index> returns = body.returns;
   std::erase_if(returns, [&](Body::Index index) { return !reached[index]; });
 
-  if (request.keep_results) keeping_results_.insert(body.range.start);
+  Reads& reads = exit_reads_[body.range.start];
+  reads = {reads.registers | request.at_exit.registers, reads.memory || request.at_exit.memory};
   ExitRules rules{.first = request.go ? after_go_stack_check(body) : 0,
                   .entered_at = part.entered_at,
+                  .reads = reads,
                   .slide = options_.exit_probes != ExitProbes::ret};
-  if (keeping_results_.contains(body.range.start)) {
-    rules.keep_registers = value_registers(request.go, true);
-  }
   for (const Body::Departure& departure : body.departures) rules.taken.push_back(departure.from);
   // On the entry's own instruction an exit would give the call no time, unless it returns at once.
   const auto entry = entry_site(body, {rules.first, part.entered_at}, options_);
@@ -209,7 +206,7 @@ OrSkip<std::vector<Site>> Planner::exits_of(const Part& part, const PlanRequest&
 
   if (options_.exit_probes == ExitProbes::automatic && !request.go && part.entered_at.empty() &&
       is_sealed(body)) {
-    const auto probe = return_probe(part);
+    const auto probe = return_probe(part, part.own ? request.at_entry : Reads{});
     const bool steps = std::ranges::count(*sites, Probing::stepped, &Site::probing) > 0;
     if (probe && (probe->probing == Probing::emulated || steps)) return std::vector{*probe};
   }
@@ -225,12 +222,14 @@ OrSkip<FunctionPlan> Planner::plan(const PlanRequest& request) {
 
   FunctionPlan plan;
   const Part& self = parts->front();
-  const auto forced =
-      options_.exit_probes == ExitProbes::uretprobe ? return_probe(self) : std::nullopt;
+  const auto forced = options_.exit_probes == ExitProbes::uretprobe
+                          ? return_probe(self, request.at_entry)
+                          : std::nullopt;
   if (forced) plan.exits.push_back(*forced);
   plan.exit_follows_any_jump = forced.has_value();
   for (const Part& part : *parts) {
     if (part.jumped_to_start) plan.tail_callees.push_back(part.body->range.start);
+    plan.pops_arguments |= pops_arguments(*part.body);
     if (forced) continue;
     const auto exits = exits_of(part, request);
     if (!exits) return tl::unexpected(exits.error());
@@ -246,7 +245,7 @@ OrSkip<FunctionPlan> Planner::plan(const PlanRequest& request) {
   const EntryRules rules{
       .first = request.go ? after_go_stack_check(*body) : 0,
       .entered_at = entered_at,
-      .keep_registers = request.keep_arguments ? value_registers(request.go, false) : 0,
+      .reads = request.at_entry,
       .keep_stack_pointer = shares_trap,
   };
   const auto entry = entry_site(*body, rules, options_);

@@ -4,7 +4,6 @@
 
 #include <map>
 #include <memory>
-#include <set>
 #include <vector>
 
 #include "capture/plan/body.h"
@@ -16,8 +15,8 @@ struct PlanRequest {
   CodeRange code;
   std::vector<CodeRange> cold_parts;
   bool go = false;
-  bool keep_arguments = false;  // the entry probe reads them
-  bool keep_results = false;    // the exit probes read more than the result register
+  Reads at_entry;
+  Reads at_exit;  // beyond the result register
   bool follow_tail_calls = true;
 };
 
@@ -27,13 +26,16 @@ struct FunctionPlan {
   std::vector<VirtualAddress> tail_callees;  // sorted
   bool loops_to_entry = false;
   bool exit_follows_any_jump = false;
+  bool pops_arguments = false;
 };
 
 class Planner {
  public:
   Planner(CodeMap file, const PlanOptions& options) : file_(std::move(file)), options_(options) {}
 
-  // Plan the requests with `keep_results` first: a tail callee's exits then suit all its callers.
+  const CodeMap& file() const { return file_; }
+  const PlanOptions& options() const { return options_; }
+  // Plan the requests with reads `at_exit` first: a tail callee's exits then suit all its callers.
   OrSkip<FunctionPlan> plan(const PlanRequest& request);
 
  private:
@@ -44,13 +46,13 @@ class Planner {
   OrSkip<std::vector<Site>> exits_of(const Part& part, const PlanRequest& request);
   bool is_sealed(const Body& body, unsigned depth = 0);
   bool is_sealed_callee(VirtualAddress start, unsigned depth);
-  std::optional<Site> return_probe(const Part& part) const;
+  std::optional<Site> return_probe(const Part& part, const Reads& at_entry) const;
 
   CodeMap file_;
   PlanOptions options_;
   std::map<VirtualAddress, OrSkip<std::shared_ptr<const Body>>> followed_;
   std::map<std::pair<VirtualAddress, unsigned>, bool> sealed_callees_;  // at each depth
-  std::set<VirtualAddress> keeping_results_;
+  std::map<VirtualAddress, Reads> exit_reads_;  // of all that run through each body
 };
 
 }  // namespace utrace::capture

@@ -44,6 +44,14 @@ struct Location {
   bool operator==(const Location&) const = default;
 };
 
+// What a probe copies for a call's values, and so what it must not slide past a change of.
+struct Reads {
+  symbolizer::RegisterSet registers = 0;
+  bool memory = false;
+
+  bool operator==(const Reads&) const = default;
+};
+
 // How to tell at an exit site what the result register will hold at the return.
 struct ResultSource {
   Location from{Register::rax};  // with no base, `offset` is the result itself
@@ -66,7 +74,9 @@ struct Site {
   VirtualAddress address{};
   Probing probing = Probing::stepped;
   bool on_return = false;  // a uretprobe
-  Location slot;           // where the return address lies
+  // An exit in the caller, this many bytes past the return address.
+  std::optional<std::uint8_t> past_return;
+  Location slot;  // where the return address lies
   bool entry = false;
   std::optional<ExitRole> exit;
   std::optional<trace::StackMove::Kind> move;

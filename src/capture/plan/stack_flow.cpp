@@ -122,6 +122,19 @@ bool follows_frame_chain(const Body& body) {
   return false;
 }
 
+bool keeps_frame_pointer(const Body& body) {
+  StackState stack{0, std::nullopt};
+  for (Body::Index index = 0; index < 3 && index < body.code.size(); ++index) {
+    stack = stack.after(body.code[index], body.effects(index));
+  }
+  return stack.bp == -8;
+}
+
+bool stores(const Effects& effects) {
+  return effects.operation == Effects::Operation::push ||
+         (effects.memory && effects.memory->written);
+}
+
 bool is_uneventful(const Effects& effects, bool bp_is_frame) {
   if (effects.irregular) return false;
   if (!effects.memory || !(effects.memory->read || effects.memory->written)) return true;

@@ -30,6 +30,11 @@ bool keeps_to_its_frame(const Body& body);
 // Whether it reads its caller's frame pointer, which leads to the return addresses further up.
 bool follows_frame_chain(const Body& body);
 
+// Whether it starts by making rbp its frame pointer.
+bool keeps_frame_pointer(const Body& body);
+
+bool stores(const symbolizer::Effects& effects);
+
 // Whether the instruction can neither fault nor take long, so a probe may move across it.
 bool is_uneventful(const symbolizer::Effects& effects, bool bp_is_frame);
 

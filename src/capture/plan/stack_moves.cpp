@@ -52,9 +52,10 @@ void add_go_landings(const symbolizer::Binary& binary, const CodeMap& file,
     if (function.symbol.ends_with("deferreturn")) {
       auto site = entry_site(*body, {.first = after_go_stack_check(*body)}, options);
       if (!site) continue;
-      sites.push_back(
-          {site->address, site->probing, false, site->slot, false, {}, MoveKind::unwind});
-      sites.back().slot.offset += 8;
+      site->entry = false;
+      site->move = MoveKind::unwind;
+      site->slot.offset += 8;
+      sites.push_back(*site);
       continue;
     }
     for (const Instruction& call : body->code) {
@@ -98,8 +99,8 @@ std::vector<Site> stack_move_sites(const CodeMap& file, CodeRange routine, unsig
   return sites;
 }
 
-std::vector<Site> stack_move_sites(const symbolizer::Binary& binary, const PlanOptions& options) {
-  const CodeMap file = code_map_of(binary);
+std::vector<Site> stack_move_sites(const symbolizer::Binary& binary, const CodeMap& file,
+                                   const PlanOptions& options) {
   std::vector<Site> sites;
   for (const StackRoutine& routine : kStackRoutines) {
     const auto address = binary.symbol_address(routine.symbol);

@@ -9,7 +9,8 @@ namespace utrace::capture {
 
 // The sites in a file's run-time support where the stack pointer jumps: where exceptions, panics
 // and longjmp land, and where fibers switch. They let the calls that were left end on time.
-std::vector<Site> stack_move_sites(const symbolizer::Binary& binary, const PlanOptions& options);
+std::vector<Site> stack_move_sites(const symbolizer::Binary& binary, const CodeMap& file,
+                                   const PlanOptions& options);
 
 // Those in `routine` and what it calls, `depth` levels down: the jump that follows a load of the
 // stack pointer and, with `suspends`, the load too.

@@ -4,8 +4,8 @@
 
 namespace utrace::capture {
 
-std::vector<Match> direct_callees(const symbolizer::Binary& binary, const PlanRequest& caller) {
-  const CodeMap file = code_map_of(binary);
+std::vector<Match> direct_callees(const symbolizer::Binary& binary, const CodeMap& file,
+                                  const PlanRequest& caller) {
   std::vector<CodeRange> parts = caller.cold_parts;
   parts.push_back(caller.code);
   std::set<VirtualAddress> targets;

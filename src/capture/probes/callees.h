@@ -8,6 +8,7 @@
 namespace utrace::capture {
 
 // The functions of the same file that this code calls, or jumps to, by their address.
-std::vector<Match> direct_callees(const symbolizer::Binary& binary, const PlanRequest& caller);
+std::vector<Match> direct_callees(const symbolizer::Binary& binary, const CodeMap& file,
+                                  const PlanRequest& caller);
 
 }  // namespace utrace::capture

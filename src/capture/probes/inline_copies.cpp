@@ -95,7 +95,8 @@ Result<> ProbeTable::add_inlined(ModuleId module,
                                  const std::vector<symbolizer::InlinedFunction>& inlined,
                                  InlineRules rules, AddedFunctions& added) {
   rules.probes = options_;
-  const InlinePlan planned = plan_copies(*modules_[module].binary, inlined, rules);
+  const InlinePlan planned =
+      plan_copies(*modules_[module].binary, modules_[module].code, inlined, rules);
   std::vector<FunctionId> ids(inlined.size());
   for (std::size_t index = 0; index < inlined.size(); ++index) {
     const CopyTally& tally = planned.tallies[index];

@@ -5,34 +5,9 @@
 #include "capture/futures/future_probes.h"
 #include "capture/plan/entry_site.h"
 #include "capture/plan/stack_moves.h"
+#include "capture/target/hazards.h"
 
 namespace utrace::capture {
-namespace {
-
-struct PendingFunction {
-  const Match* match;
-  PlanRequest request;
-  ValuePlan values;
-};
-
-// Go's stack copier would meet a uretprobe's return address, also in C code that Go calls.
-PlanOptions options_for(const Module& module, PlanOptions options) {
-  const bool returns =
-      options.exit_probes == ExitProbes::automatic || options.exit_probes == ExitProbes::uretprobe;
-  if (module.go && returns) options.exit_probes = ExitProbes::sites;
-  return options;
-}
-
-}  // namespace
-
-OrSkip<PlanRequest> request_for(const symbolizer::Function& function,
-                                const std::optional<symbolizer::GoRuntime>& go) {
-  const bool in_go = function.language == symbolizer::Language::go;
-  if (in_go && (function.is_go_assembly || !go || !go->register_abi)) {
-    return tl::unexpected(SkipReason::go_assembly);
-  }
-  return PlanRequest{.code = function.code, .cold_parts = function.cold_parts, .go = in_go};
-}
 
 ProbeTable::ProbeTable(ValuePlanner values, const PlanOptions& options, const ProbeCosts& costs,
                        bool source_lines)
@@ -45,28 +20,36 @@ ProbeTable::ProbeTable(ValuePlanner values, const PlanOptions& options, const Pr
 ModuleId ProbeTable::add_module(FileKey key, Fd file,
                                 std::shared_ptr<const symbolizer::Binary> binary) {
   Module& module = modules_.emplace_back(Module{key, std::move(file), std::move(binary)});
+  module.code = code_map_of(*module.binary);
   module.go = module.binary->go_runtime();
   return modules_.size() - 1;
 }
 
 Planner& ProbeTable::planner_of(Module& module) {
-  if (!module.planner)
-    module.planner.emplace(code_map_of(*module.binary), options_for(module, options_));
+  if (!module.planner) module.planner.emplace(module.code, safe_in(*module.binary, options_));
   return *module.planner;
 }
 
 SiteId ProbeTable::new_site(ModuleId module, const Site& site) {
   // Planning read the site's bytes, so the file has them.
   const std::uint64_t offset = raw(*modules_[module].binary->file_offset(site.address));
+  const SiteId id = sites_.size();
   sites_.push_back({module, offset, site});
-  modules_[module].sites_at.emplace(site.address, sites_.size() - 1);
-  return sites_.size() - 1;
+  auto& returns_at = modules_[module].returns_at;
+  if (site.past_return) return returns_at[site.address] = id;
+  modules_[module].sites_at.emplace(site.address, id);
+  if (const auto found = returns_at.find(site.address); found != returns_at.end())
+    sites_.back().preceded_by = found->second;
+  return id;
+}
+
+CaptureProgramId ProbeTable::exit_program_at(const ProbedFunction& function, const Site& site) {
+  return site.on_return ? function.exit_program
+                        : values_.program_at(function.exit_program, site.address);
 }
 
 SiteId ProbeTable::exit_site_for(const ProbedFunction& function, const Site& site) {
-  const CaptureProgramId program = site.on_return || function.exit_program == 0
-                                       ? function.exit_program
-                                       : values_.program_at(function.exit_program, site.address);
+  const CaptureProgramId program = exit_program_at(function, site);
   const bool own = function.request.code.contains(site.address);
   const ProbeSite& entry = sites_[function.sites.front()];
   const bool entry_is_open = function.sites.front() >= unpublished_;
@@ -96,6 +79,7 @@ SiteId ProbeTable::exit_site_for(const ProbedFunction& function, const Site& sit
 
 void ProbeTable::place(FunctionId id, const FunctionPlan& plan) {
   ProbedFunction& function = functions_[id];
+  function.returns_to.clear();
   std::optional<SiteId> entry;
   const auto [first, last] = modules_[function.module].sites_at.equal_range(plan.entry.address);
   for (auto at = first; at != last; ++at) {
@@ -140,7 +124,8 @@ trace::FunctionInfo ProbeTable::describe_function(FunctionId id, const Match& ma
   // The entry's trap is over by the time that it is stamped, and the exit's has only begun. Of
   // the steps, only the entry's falls between the two stamps.
   const std::uint32_t entry_step_ns = costs_.trap_ns(plan.entry) - costs_.emulated_ns;
-  const bool returns = !plan.exits.empty() && plan.exits.front().on_return;
+  const bool in_callers = !probed.returns_to.empty();
+  const bool returns = !in_callers && !plan.exits.empty() && plan.exits.front().on_return;
   const std::uint32_t between_ns =
       returns ? (costs_.emulated_ns + costs_.return_ns) / 2 : costs_.emulated_ns;
   trace::FunctionInfo info{
@@ -155,7 +140,7 @@ trace::FunctionInfo ProbeTable::describe_function(FunctionId id, const Match& ma
       .loops_to_entry = plan.loops_to_entry,
       .inner_cost_ns = std::min(probed.cost_ns, entry_step_ns + between_ns),
       .total_cost_ns = probed.cost_ns,
-      .exit_follows_any_jump = plan.exit_follows_any_jump,
+      .exit_follows_any_jump = plan.exit_follows_any_jump || in_callers,
   };
   info.continues = raw(function.continues.value_or(VirtualAddress{}));
   for (const VirtualAddress callee : plan.tail_callees) info.tail_callees.push_back(raw(callee));
@@ -167,57 +152,47 @@ trace::FunctionInfo ProbeTable::describe_function(FunctionId id, const Match& ma
   return info;
 }
 
-Result<AddedFunctions> ProbeTable::add_functions(ModuleId module_id,
-                                                 const std::vector<Match>& matches) {
+Result<AddedFunctions> ProbeTable::add_functions(ModuleId module_id, std::vector<Match> matches,
+                                                 const std::optional<ReturnRules>& returns) {
   Module& module = modules_[module_id];
   const auto too_many = [] {
     return fail("the functions need more than the limit of {} probes: narrow -F, or add -N",
                 MAX_SITES);
   };
   if (sites_.size() + 2 * matches.size() > MAX_SITES) return too_many();
-  AddedFunctions added;
-  const auto skip = [&](const Match& match, SkipReason reason) {
-    added.skipped.push_back({match.function.name, std::string(describe(reason))});
-  };
-  std::vector<PendingFunction> pending;
-  for (const Match& match : matches) {
-    if (module.functions_at.contains(match.function.code.start)) continue;
-    auto request = request_for(match.function, module.go);
-    if (!request) {
-      skip(match, request.error());
-      continue;
-    }
-    ValuePlan values = values_.plan(*module.binary, match.function);
-    request->keep_arguments = values.entry_program != 0;
-    request->keep_results = values.exit_program != 0;
-    pending.push_back({&match, std::move(*request), std::move(values)});
-  }
-  std::stable_partition(pending.begin(), pending.end(),
-                        [](const PendingFunction& next) { return next.request.keep_results; });
+  std::erase_if(matches, [&](const Match& match) {
+    return module.functions_at.contains(match.function.code.start);
+  });
+  std::vector<OrSkip<PlannedFunction>> planned =
+      plan_functions(*module.binary, matches, planner_of(module), values_, returns);
 
-  std::vector<FunctionFuture> futures;
-  for (PendingFunction& next : pending) {
-    auto plan = planner_of(module).plan(next.request);
-    if (!plan) {
-      skip(*next.match, plan.error());
-      continue;
-    }
-    const symbolizer::Future* future = next.match->function.future.get();
-    if (future != nullptr && future->dropped) plan->exits.clear();
+  AddedFunctions added;
+  std::vector<std::pair<FunctionId, std::size_t>> placed;
+  for (std::size_t index = 0; index < matches.size(); ++index) {
+    const Match& match = matches[index];
+    OrSkip<PlannedFunction>& next = planned[index];
     // Those before it are in the table by now, and must be announced.
-    if (sites_.size() + 1 + plan->exits.size() > MAX_SITES) {
-      added.skipped.push_back({next.match->function.name, too_many().value().message});
+    if (!next || sites_.size() + 1 + next->plan.exits.size() > MAX_SITES) {
+      added.skipped.push_back({match.function.name, next ? too_many().value().message
+                                                         : std::string(describe(next.error()))});
       continue;
     }
     const FunctionId id = functions_.size();
-    if (!module.functions_at.emplace(next.request.code.start, id).second) continue;
-    functions_.push_back({module_id, next.match->function.name, std::move(next.request),
-                          next.values.entry_program, next.values.exit_program,
-                          next.match->named_exactly});
-    place(id, *plan);
-    added.functions.push_back(describe_function(id, *next.match, *plan));
+    if (!module.functions_at.emplace(next->request.code.start, id).second) continue;
+    functions_.push_back({module_id, match.function.name, std::move(next->request),
+                          next->values.entry_program, next->values.exit_program,
+                          match.named_exactly});
+    // Also where its callers take over: one that tail-calls it may still use these exits.
+    place(id, next->plan);
+    placed.emplace_back(id, index);
+  }
+  std::vector<FunctionFuture> futures;
+  for (const auto& [id, index] : placed) {
+    PlannedFunction& next = *planned[index];
+    place_returns(id, next.returns);
+    added.functions.push_back(describe_function(id, matches[index], next.plan));
     added.functions.back().values = std::move(next.values.layouts);
-    if (future != nullptr) futures.emplace_back(id, future);
+    if (const auto& future = matches[index].function.future) futures.emplace_back(id, future.get());
   }
   describe_futures(futures, added.functions);
   for (std::size_t id = functions_.size();
@@ -229,7 +204,7 @@ Result<AddedFunctions> ProbeTable::add_functions(ModuleId module_id,
 
 void ProbeTable::add_move_sites(ModuleId id) {
   Module& module = modules_[id];
-  for (const Site& site : stack_move_sites(*module.binary, options_)) {
+  for (const Site& site : stack_move_sites(*module.binary, module.code, options_)) {
     // An entry there is the same evidence, and must not be taken for a frame that was left.
     const auto [first, last] = module.sites_at.equal_range(site.address);
     const bool entered =
@@ -244,7 +219,7 @@ void ProbeTable::add_move_sites(ModuleId id) {
 void ProbeTable::add_hook(ModuleId id, std::string_view symbol, Hook hook) {
   Module& module = modules_[id];
   for (const symbolizer::Function& function : module.binary->functions_named({symbol})) {
-    const auto body = decode_body(code_map_of(*module.binary), function.code);
+    const auto body = decode_body(module.code, function.code);
     auto site = body ? entry_site(*body, {}, options_) : std::nullopt;
     if (!site || sites_.size() == MAX_SITES) continue;
     site->entry = false;
@@ -264,8 +239,12 @@ bool ProbeTable::stop_following_tail_calls(FunctionId id) {
   return std::exchange(functions_[id].request.follow_tail_calls, false) && replan(id);
 }
 
+bool ProbeTable::stop_probing_callers(FunctionId id) {
+  return !functions_[id].returns_to.empty() && replan(id);
+}
+
 std::vector<FunctionId> ProbeTable::restrict_to(const PlanOptions& options) {
-  options_ = options;
+  if (std::exchange(options_, options) == options) return {};
   for (Module& module : modules_) module.planner.reset();
   const auto is_forbidden = [&](SiteId id) {
     const Site& site = sites_[id].site;
@@ -287,7 +266,8 @@ site_spec ProbeTable::publish(SiteId id) {
   const ExitRole exit = site.exit.value_or(ExitRole{});
   const auto flag = [](bool set, site_flags value) { return set ? value : 0; };
   return {
-      .slot_offset = site.slot.offset,
+      .preceded_by = probe.preceded_by,
+      .slot_offset = site.on_return ? -8 : site.slot.offset,
       .result_offset = exit.result.from.offset,
       .entry_program = probe.entry_program,
       .exit_program = probe.exit_program,
@@ -297,12 +277,13 @@ site_spec ProbeTable::publish(SiteId id) {
           flag(site.entry || !probe.inline_steps.empty(), SITE_ENTRY) |
           flag(site.exit.has_value(), SITE_EXIT) | flag(site.move.has_value(), SITE_MOVE) |
           flag(exit.condition.has_value(), SITE_CONDITIONAL) |
-          flag(site.on_return, SITE_ON_RETURN) |
+          flag(site.on_return || site.past_return, SITE_RETURNED) |
           flag(exit.result.in_memory, SITE_RESULT_IN_MEMORY) | flag(probe.go, SITE_GO)),
       .slot_base = static_cast<__u8>(site.slot.base),
       .result_base = static_cast<__u8>(exit.result.from.base),
       .result_size = exit.result.size,
       .condition = exit.condition.value_or(0),
+      .past_return = site.past_return.value_or(0),
   };
 }
 

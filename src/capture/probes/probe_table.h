@@ -10,10 +10,8 @@
 
 #include "capture/kernel/probe_costs.h"
 #include "capture/plan/inline_planner.h"
-#include "capture/plan/planner.h"
+#include "capture/probes/function_plans.h"
 #include "capture/probes/inline_step.h"
-#include "capture/search.h"
-#include "capture/values/value_planner.h"
 
 namespace utrace::capture {
 
@@ -33,6 +31,7 @@ struct ProbeSite {
   CaptureProgramId exit_program = 0;
   bool go = false;
   Hook hook = Hook::none;
+  SiteId preceded_by = 0;  // a callee's exit on the same instruction, which a hit reports first
   std::vector<InlineStep> inline_steps;
 };
 
@@ -45,19 +44,22 @@ struct ProbedFunction {
   CaptureProgramId exit_program = 0;
   bool named_exactly = false;
   State state = State::on;
-  std::vector<SiteId> sites;  // the entry first; those of its inlined copies last
-  std::uint32_t cost_ns = 0;  // of a typical call
+  std::vector<SiteId> sites;               // the entry first; those of its inlined copies last
+  std::vector<VirtualAddress> returns_to;  // where its exits are in its callers
+  std::uint32_t cost_ns = 0;               // of a typical call
 };
 
 struct Module {
   FileKey key;
   Fd file;
   std::shared_ptr<const symbolizer::Binary> binary;
+  CodeMap code;
   std::optional<Planner> planner;
   std::optional<symbolizer::GoRuntime> go;
   std::vector<SiteId> move_sites;
   std::vector<SiteId> hook_sites;
   std::multimap<VirtualAddress, SiteId> sites_at;
+  std::map<VirtualAddress, SiteId> returns_at;  // exits in callers, which `sites_at` leaves out
   std::map<VirtualAddress, FunctionId> functions_at;
 };
 
@@ -73,8 +75,10 @@ class ProbeTable {
              bool source_lines);
 
   ModuleId add_module(FileKey key, Fd file, std::shared_ptr<const symbolizer::Binary> binary);
-  // Plans those that are not here yet. Fails past the limit on sites.
-  Result<AddedFunctions> add_functions(ModuleId module, const std::vector<Match>& matches);
+  // Plans those that are not here yet. Fails past the limit on sites. Only with `returns` can
+  // their exits go into callers, and that only while none of the module's sites is published.
+  Result<AddedFunctions> add_functions(ModuleId module, std::vector<Match> matches,
+                                       const std::optional<ReturnRules>& returns);
   // Right after add_functions, whose result it completes.
   Result<> add_inlined(ModuleId module, const std::vector<symbolizer::InlinedFunction>& inlined,
                        InlineRules rules, AddedFunctions& added);
@@ -83,6 +87,7 @@ class ProbeTable {
 
   // These give functions new sites, and say which changed.
   bool stop_following_tail_calls(FunctionId id);
+  bool stop_probing_callers(FunctionId id);
   std::vector<FunctionId> restrict_to(const PlanOptions& options);
 
   const PlanOptions& options() const { return options_; }
@@ -102,7 +107,11 @@ class ProbeTable {
   Planner& planner_of(Module& module);
   SiteId new_site(ModuleId module, const Site& site);
   SiteId exit_site_for(const ProbedFunction& function, const Site& site);
+  CaptureProgramId exit_program_at(const ProbedFunction& function, const Site& site);
   void place(FunctionId id, const FunctionPlan& plan);
+  bool can_place(const ProbedFunction& function, const Site& returned);
+  SiteId return_site_for(const ProbedFunction& function, const Site& returned);
+  void place_returns(FunctionId id, const std::vector<ReturnRun>& runs);
   bool replan(FunctionId id);
   SiteId inline_site_for(ModuleId module, const Site& site);
   void keep_entry_first(SiteId id);
@@ -122,9 +131,5 @@ class ProbeTable {
   SiteId unpublished_ = 0;
   trace::CopyId copy_count_ = 0;
 };
-
-// What to plan for a function, or why it cannot be.
-OrSkip<PlanRequest> request_for(const symbolizer::Function& function,
-                                const std::optional<symbolizer::GoRuntime>& go);
 
 }  // namespace utrace::capture

@@ -29,14 +29,20 @@ struct NewSites {
   std::vector<SiteMeaning> sites;
 };
 
+// The function's exits are seen only in these callers. With none, they are its own again.
+struct KnownCallers {
+  trace::FunctionId function = 0;
+  std::vector<std::uint32_t> distances;  // from its entry site to their return addresses; sorted
+};
+
 // All of the process's probes are live: its hits count from here until its next exec.
 struct ProcessLive {
   Pid pid = 0;
   std::vector<trace::ThreadName> threads;
 };
 
-using Message =
-    std::variant<trace::Event, NewSites, NewCaptures, ProcessLive, ConstantData, AddressSpace>;
+using Message = std::variant<trace::Event, NewSites, NewCaptures, KnownCallers, ProcessLive,
+                             ConstantData, AddressSpace>;
 
 class Mailbox {
  public:

@@ -1,5 +1,7 @@
 #include "capture/stream/record_decoder.h"
 
+#include <algorithm>
+
 #include "base/overloaded.h"
 
 namespace utrace::capture {
@@ -24,28 +26,30 @@ void RecordDecoder::advance_to(std::uint64_t time_ns) {
 }
 
 void RecordDecoder::deliver(std::uint64_t time_ns, Message& message) {
-  std::visit(Overloaded{
-                 [&](trace::Event& event) { deliver_event(time_ns, event); },
-                 [&](NewSites& added) {
-                   for (SiteMeaning& site : added.sites) {
-                     if (site.entry_of != trace::kNoFunction)
-                       gates_[site.entry_of].newest_entry_site = sites_.size();
-                     sites_.push_back(std::move(site));
-                   }
-                 },
-                 [&](NewCaptures& added) { completer_.add(added); },
-                 [&](ConstantData& data) { completer_.update(std::move(data)); },
-                 [&](ProcessLive& process) {
-                   processes_[process.pid].live_ns = time_ns;
-                   for (trace::ThreadName& named : process.threads) {
-                     thread_of(named.thread).name = std::move(named.name);
-                   }
-                 },
-                 [&](AddressSpace& space) {
-                   if (options_.call_sites) options_.call_sites->update(std::move(space));
-                 },
-             },
-             message);
+  std::visit(
+      Overloaded{
+          [&](trace::Event& event) { deliver_event(time_ns, event); },
+          [&](NewSites& added) {
+            for (SiteMeaning& site : added.sites) {
+              if (site.entry_of != trace::kNoFunction)
+                gates_[site.entry_of].newest_entry_site = sites_.size();
+              sites_.push_back(std::move(site));
+            }
+          },
+          [&](NewCaptures& added) { completer_.add(added); },
+          [&](KnownCallers& known) { gates_[known.function].callers = std::move(known.distances); },
+          [&](ConstantData& data) { completer_.update(std::move(data)); },
+          [&](ProcessLive& process) {
+            processes_[process.pid].live_ns = time_ns;
+            for (trace::ThreadName& named : process.threads) {
+              thread_of(named.thread).name = std::move(named.name);
+            }
+          },
+          [&](AddressSpace& space) {
+            if (options_.call_sites) options_.call_sites->update(std::move(space));
+          },
+      },
+      message);
 }
 
 void RecordDecoder::deliver_event(std::uint64_t time_ns, trace::Event& event) {
@@ -192,6 +196,17 @@ void RecordDecoder::decode_entry(const hit_record& hit, Bytes captured, Thread& 
                               function,
                               {hit.goroutine, hit.slot, hit.return_address},
                               without_trailing_zeros(captured)});
+  const std::vector<std::uint32_t>& callers = gates_[function].callers;
+  const std::uint32_t distance = hit.return_address - (hit.result >> ENTRY_ADDRESS_SHIFT);
+  if (!callers.empty() && !std::ranges::binary_search(callers, distance))
+    give_up_calls(function, since_start(header.time_ns));
+}
+
+// No probe will see this call return, and it must not pass for unwound.
+void RecordDecoder::give_up_calls(trace::FunctionId function, std::uint64_t time_ns) {
+  sink_.on_event(trace::Coverage{time_ns, trace::Coverage::State::removed, {function}});
+  sink_.on_event(trace::Coverage{time_ns, trace::Coverage::State::on, {function}});
+  if (std::ranges::count(misjudged_, function) == 0) misjudged_.push_back(function);
 }
 
 void RecordDecoder::take_inline_steps(const hit_record& hit, Bytes captured, Thread& thread) {

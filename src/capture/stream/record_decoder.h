@@ -27,6 +27,8 @@ class RecordDecoder {
   void advance_to(std::uint64_t time_ns);
   // After the last record: marks the threads whose last records were lost.
   void mark_final_losses(shared_state& shared, std::uint64_t time_ns);
+  // The functions that were entered from elsewhere than their known callers, since the last time.
+  std::vector<trace::FunctionId> take_misjudged() { return std::exchange(misjudged_, {}); }
 
  private:
   struct LastEntry {
@@ -50,6 +52,7 @@ class RecordDecoder {
     std::uint64_t on_since_ns = 0;  // never while it is off
     std::uint32_t entry_site = 0;
     std::uint32_t newest_entry_site = 0;
+    std::vector<std::uint32_t> callers;  // see KnownCallers
   };
   struct Lifetime {
     std::uint64_t live_ns = 0;
@@ -65,6 +68,7 @@ class RecordDecoder {
   void mark_any_losses(std::uint32_t losses, std::uint64_t time_ns);
   void decode_hit(const hit_record& hit, Bytes captured, Thread& thread);
   void decode_entry(const hit_record& hit, Bytes captured, Thread& thread);
+  void give_up_calls(trace::FunctionId function, std::uint64_t time_ns);
   void take_inline_steps(const hit_record& hit, Bytes captured, Thread& thread);
   void tell_name(trace::ThreadId id, Thread& thread);
   void decode_task(const task_record& task, Thread& thread);
@@ -79,6 +83,7 @@ class RecordDecoder {
   std::vector<Gate> gates_;  // of each function
   std::unordered_map<std::uint32_t, Thread> threads_;
   std::unordered_map<Pid, Lifetime> processes_;
+  std::vector<trace::FunctionId> misjudged_;
   std::uint32_t all_losses_ = 0;
 };
 

@@ -19,17 +19,14 @@ RecordPump::RecordPump(shared_state& shared, std::uint64_t ring_bytes)
 
 Result<std::unique_ptr<RecordPump>> RecordPump::start(const BpfPrograms& programs,
                                                       std::uint64_t ring_bytes) {
-  std::unique_ptr<RecordPump> pump(new RecordPump(programs.shared(), ring_bytes));
-  pump->ring_ =
-      UTRACE_TRY(Ring::open(programs.records_ring(), [&bytes = pump->filling_](Bytes record) {
-        const std::uint64_t size = record.size();
-        const auto* size_bytes = reinterpret_cast<const std::uint8_t*>(&size);
-        bytes.insert(bytes.end(), size_bytes, size_bytes + sizeof size);
-        bytes.insert(bytes.end(), record.begin(), record.end());
-      }));
+  std::unique_ptr<RecordPump> pump(
+      new RecordPump(programs.shared(), ring_bytes * programs.record_rings().size()));
+  std::vector<int> watched = programs.record_rings();
+  for (const int fd : watched) pump->rings_.push_back(UTRACE_TRY(Ring::open(fd)));
+  watched.push_back(pump->finish_signal_.get());
   // By edge: the ring is readable with a single record in it, and a batch should be worth waking
   // for.
-  for (const int fd : {programs.records_ring(), pump->finish_signal_.get()}) {
+  for (const int fd : watched) {
     epoll_event event{EPOLLIN | EPOLLET, {}};
     if (epoll_ctl(pump->wakeups_.get(), EPOLL_CTL_ADD, fd, &event) != 0) {
       return fail_errno("cannot wait for the ring buffer");
@@ -51,8 +48,22 @@ void RecordPump::finish() {
   changed_.notify_all();
 }
 
+void RecordPump::drain(RecordBatch& batch) {
+  batch.until_ns = clock_.now_ns();
+  if (rings_.size() == 1) {
+    rings_.front().drain(batch.records);
+    return;
+  }
+  bool whole = true;
+  for (Ring& ring : rings_) whole &= ring.drain(merger_.arrivals());
+  if (whole || batch.last) settled_ns_ = batch.until_ns;
+  batch.until_ns = settled_ns_;
+  merger_.take_before(batch.last ? ~std::uint64_t{0} : settled_ns_, batch.records);
+}
+
 void RecordPump::run() {
-  for (bool last = false; !last;) {
+  RecordBatch batch;
+  while (!batch.last) {
     live(shared_.reader_asleep) = 1;
     epoll_event event{};
     epoll_wait(wakeups_.get(), &event, 1, kPumpPeriodMs);
@@ -60,37 +71,35 @@ void RecordPump::run() {
 
     std::unique_lock lock(mutex_);
     changed_.wait(lock, [&] { return finishing_ || waiting_bytes_ < most_waiting_bytes_; });
-    last = finishing_;
-    if (filling_.capacity() == 0 && !spares_.empty()) {
-      filling_ = std::move(spares_.back());
+    batch.last = finishing_;
+    if (batch.records.capacity() == 0 && !spares_.empty()) {
+      batch.records = std::move(spares_.back());
       spares_.pop_back();
     }
     lock.unlock();
-    filling_.clear();
-    const std::uint64_t until_ns = clock_.now_ns();
-    ring_->drain();
+    drain(batch);
 
     lock.lock();
-    if (filling_.empty() && !waiting_.empty()) {
-      waiting_.back().until_ns = until_ns;
-      waiting_.back().last = last;
-    } else {
-      waiting_bytes_ += filling_.capacity();
-      waiting_.push_back({std::exchange(filling_, {}), until_ns, last});
+    if (!batch.records.empty() || waiting_.empty()) {
+      waiting_bytes_ += batch.records.capacity();
+      waiting_.push_back({std::exchange(batch.records, {})});
     }
+    waiting_.back().until_ns = batch.until_ns;
+    waiting_.back().last = batch.last;
     changed_.notify_all();
   }
 }
 
 void RecordPump::next(RecordBatch& batch) {
   std::unique_lock lock(mutex_);
-  if (batch.bytes.capacity() > 0 && spares_.size() < kMostSpareBuffers) {
-    spares_.push_back(std::move(batch.bytes));
+  if (batch.records.capacity() > 0 && spares_.size() < kMostSpareBuffers) {
+    batch.records.clear();
+    spares_.push_back(std::move(batch.records));
   }
   changed_.wait(lock, [&] { return !waiting_.empty(); });
   batch = std::move(waiting_.front());
   waiting_.pop_front();
-  waiting_bytes_ -= batch.bytes.capacity();
+  waiting_bytes_ -= batch.records.capacity();
   changed_.notify_all();
 }
 

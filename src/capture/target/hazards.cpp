@@ -24,6 +24,27 @@ std::optional<std::string> uretprobe_hazard(const symbolizer::Binary& program) {
   return std::nullopt;
 }
 
+PlanOptions safe_for(const ProcessStatus& status, PlanOptions options) {
+  options.shadow_stack |= status.shadow_stack;
+  if (options.exit_probes == ExitProbes::automatic && uretprobe_hazard(status))
+    options.exit_probes = ExitProbes::sites;
+  return options;
+}
+
+PlanOptions safe_for(const symbolizer::Binary& program, PlanOptions options) {
+  if (options.exit_probes == ExitProbes::automatic && uretprobe_hazard(program))
+    options.exit_probes = ExitProbes::sites;
+  return options;
+}
+
+// Go's stack copier would meet a uretprobe's return address, also in C code that Go calls. And Go
+// calls through tables of offsets, so its callers are never all known.
+PlanOptions safe_in(const symbolizer::Binary& file, PlanOptions options) {
+  if (file.go_runtime() && options.exit_probes != ExitProbes::ret)
+    options.exit_probes = ExitProbes::inside;
+  return options;
+}
+
 bool matches_file(const Process& process, std::uint64_t address, Bytes expected) {
   constexpr std::uint8_t kBreakpoint = 0xcc;
   ByteBuffer found(expected.size());

@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 
+#include "capture/plan/plan_options.h"
 #include "capture/target/process.h"
 #include "symbolizer/binary.h"
 
@@ -13,6 +14,12 @@ namespace utrace::capture {
 std::optional<std::string> uretprobe_hazard(const ProcessStatus& status);
 // For handlers that are yet to be installed: what the program's own file asks of libc.
 std::optional<std::string> uretprobe_hazard(const symbolizer::Binary& program);
+
+// These give `options`, less what is unsafe.
+PlanOptions safe_for(const ProcessStatus& status, PlanOptions options);
+PlanOptions safe_for(const symbolizer::Binary& program, PlanOptions options);
+// For the functions of one file, be it the program or a library.
+PlanOptions safe_in(const symbolizer::Binary& file, PlanOptions options);
 
 // Whether the process has the file's bytes there, but for breakpoints. A probe steps the file's
 // instruction and restores the file's byte, which would break code that was patched.

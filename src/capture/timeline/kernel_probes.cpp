@@ -46,9 +46,11 @@ Result<> KernelProbes::load(const TimelineOptions& options, BpfPrograms& program
   const MainObject main = programs.main_object();
   own->rodata->pid_namespace = main.pid_namespace;
   own->rodata->wake_bytes = main.wake_bytes;
+  own->rodata->ring_count = main.ring_count;
   own->rodata->counter_count = options.watched.counters.size();
   for (const auto& [map, fd] : {std::pair(own->maps.bss, main.shared_map),
-                                {own->maps.records, programs.records_ring()},
+                                {own->maps.records, programs.record_rings().front()},
+                                {own->maps.rings, main.rings_map},
                                 {own->maps.targets, programs.targets_map()},
                                 {own->maps.cpu_counters, main.cpu_counters_map},
                                 {own->maps.thread_counters, main.thread_counters_map}}) {

@@ -77,11 +77,10 @@ Result<ValuePlanner> ValuePlanner::create(const ValueOptions& options) {
 ValuePlan ValuePlanner::plan(const symbolizer::Binary& binary,
                              const symbolizer::Function& function) {
   const ValueOptions& options = state_->options;
-  if (!options.results && !options.arguments && !function.future) return {};
   symbolizer::ValueReader& reader =
       state_->readers.try_emplace(&binary.parts(), binary).first->second;
   const symbolizer::Future* future = function.future.get();
-  ValuePlan plan{reader.layouts(function, options.results, options.arguments && !future)};
+  ValuePlan plan{reader.layouts(function, true, options.arguments && !future)};
   ValueLayouts& layouts = plan.layouts;
   state_->stated.apply(function, layouts);
 

@@ -16,7 +16,6 @@ namespace utrace::capture {
 using CaptureProgramId = std::uint16_t;  // 0 copies nothing
 
 struct ValueOptions {
-  bool results = true;
   bool arguments = false;
   std::vector<std::string> result_types;  // --ret-type, as typed: "read=i64"
 };

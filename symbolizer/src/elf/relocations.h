@@ -13,6 +13,7 @@ class Relocations {
  public:
   explicit Relocations(const ElfFile& file);
 
+  const std::vector<Elf64_Rela>& entries() const { return entries_; }
   std::optional<Binary::Slot> slot_at(VirtualAddress address) const;
   // The address in this file that the pointer at `address` will hold, relocated or not.
   std::optional<VirtualAddress> pointer_at(VirtualAddress address) const;

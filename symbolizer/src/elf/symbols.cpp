@@ -61,10 +61,6 @@ std::uint64_t dynamic_symbol_count(const ElfFile& file) {
   return last + 1;
 }
 
-Bytes dynamic_symbols(const ElfFile& file) {
-  return slice(file.dynamic_table(DT_SYMTAB), 0, dynamic_symbol_count(file) * sizeof(Elf64_Sym));
-}
-
 std::optional<Elf64_Sym> find_entry(Bytes table, Bytes names, std::string_view name) {
   const std::string terminated = std::string(name) + '\0';
   if (name.empty() || names.size() < terminated.size()) return std::nullopt;
@@ -84,6 +80,10 @@ std::optional<Elf64_Sym> find_entry(Bytes table, Bytes names, std::string_view n
 }
 
 }  // namespace
+
+Bytes dynamic_symbols(const ElfFile& file) {
+  return slice(file.dynamic_table(DT_SYMTAB), 0, dynamic_symbol_count(file) * sizeof(Elf64_Sym));
+}
 
 void read_symtab(const ElfFile& source, const ElfFile& program, std::vector<Symbol>& symbols) {
   const Section* table = source.section(".symtab");

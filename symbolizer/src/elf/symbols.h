@@ -32,6 +32,8 @@ void read_symtab(const ElfFile& source, const ElfFile& program, std::vector<Symb
 void read_dynsym(const ElfFile& program, std::vector<Symbol>& symbols);
 
 std::size_t count_exported_functions(const ElfFile& program);
+// The table of Elf64_Sym that the loader reads.
+Bytes dynamic_symbols(const ElfFile& file);
 
 // The entry of any kind, defined or not, with this name in the file's own tables.
 std::optional<Elf64_Sym> find_symbol(const ElfFile& file, std::string_view name);

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "capture/plan/planner.h"
+#include "capture/plan/return_sites.h"
 
 namespace utrace::capture {
 
@@ -45,25 +45,51 @@ class MachineCode {
               return std::nullopt;
             },
             [](VirtualAddress) { return std::optional<VirtualAddress>(); },
-            [](CodeRange) { return false; }};
+            [](CodeRange) { return false; },
+            [this](std::span<const VirtualAddress> targets) { return mentions_of(targets); }};
   }
 
-  // Whether every site of `plan` is the start of an instruction that is safe to probe.
-  bool holds_only_safe_sites(const FunctionPlan& plan) const {
+  std::vector<Instruction> instructions(CodeRange range) const {
+    std::vector<Instruction> code;
+    for (VirtualAddress at = range.start; range.contains(at); at = code.back().end()) {
+      const auto instruction = symbolizer::decode_instruction(map().bytes_at(at), at);
+      if (!instruction) break;
+      code.push_back(*instruction);
+    }
+    return code;
+  }
+
+  // Whether every site of the first function's `plan`, and each in its callers, is the start of an
+  // instruction that is safe to probe.
+  bool holds_only_safe_sites(const FunctionPlan& plan, const PlanOptions& options = {}) const {
     const auto is_safe = [&](const Site& site) {
-      const auto range = map().code_around(site.address);
-      for (VirtualAddress at = range ? range->start : site.address; range && range->contains(at);) {
-        const auto instruction = symbolizer::decode_instruction(map().bytes_at(at), at);
-        if (!instruction) break;
-        if (at == site.address) return instruction->probing != Probing::unsafe;
-        at = instruction->end();
-      }
-      return false;
+      const std::vector<Instruction> code =
+          instructions(map().code_around(site.address).value_or(CodeRange{}));
+      const auto found = std::ranges::find(code, site.address, &Instruction::address);
+      return found != code.end() && found->probing != Probing::unsafe;
     };
+    const ReturnRequest request{range(0), {}, &plan};
+    const auto returns = plan_returns(map(), {&request, 1}, {}, options);
+    for (const ReturnRun& run : returns.front()) {
+      if (!std::ranges::all_of(run, is_safe)) return false;
+    }
     return is_safe(plan.entry) && std::ranges::all_of(plan.exits, is_safe);
   }
 
  private:
+  std::vector<symbolizer::Mention> mentions_of(std::span<const VirtualAddress> targets) const {
+    std::vector<symbolizer::Mention> mentions;
+    for (const CodeRange& range : ranges_) {
+      for (const Instruction& instruction : instructions(range)) {
+        if (!std::ranges::binary_search(targets, instruction.target)) continue;
+        mentions.push_back({instruction.target});
+        if (instruction.flow != Flow::next) mentions.back().branch_end = instruction.end();
+      }
+    }
+    std::ranges::sort(mentions);
+    return mentions;
+  }
+
   ByteBuffer bytes_;
   std::vector<CodeRange> ranges_;
 };

@@ -1,6 +1,8 @@
 #include <gtest/gtest.h>
 #include <rapidcheck.h>
 
+#include <deque>
+
 #include "capture/machine_code.h"
 #include "capture/plan/stack_moves.h"
 
@@ -60,6 +62,11 @@ TEST(EntrySite, StopsBeforeALoadThatCanFault) {
   EXPECT_EQ(plan_of({"8b07 55" + kCall + "5d c3"}), "0*; 9*");  // mov (%rdi),%eax; push
 }
 
+TEST(EntrySite, SharesTheStepOfAnExitWithNothingBetween) {
+  EXPECT_EQ(plan_of({"89f8 01f0 c3"}, {}), "4*; 4*");  // mov %edi,%eax; add %esi,%eax; ret
+  EXPECT_EQ(plan_of({"8b07 c3"}), "0*; 2*");
+}
+
 TEST(EntrySite, StopsBeforeALoopsHead) {
   EXPECT_EQ(plan_of({"31c0 ffcf 75fc c3"}), "0*; 6*");  // xor; 1: dec; jne 1b; ret
 }
@@ -67,7 +74,8 @@ TEST(EntrySite, StopsBeforeALoopsHead) {
 TEST(EntrySite, KeepsArgumentsThatWereAskedFor) {
   const std::string code = "31ff 55" + kCall + "5d c3";  // xor %edi,%edi; push
   EXPECT_EQ(plan_of({code}), "2; 9*");
-  EXPECT_EQ(plan_of({code}, {ExitProbes::sites}, {.keep_arguments = true}), "0*; 9*");
+  EXPECT_EQ(plan_of({code}, {ExitProbes::sites}, {.at_entry = {symbolizer::set_of(Register::rdi)}}),
+            "0*; 9*");
 }
 
 TEST(EntrySite, ALoopToTheFirstInstructionIsMarkedAndGetsNoUretprobe) {
@@ -163,7 +171,8 @@ TEST(ExitSlide, ReachesTheJumpBeforeAStackCheck) {
   const std::string code = "53" + kCall + "7504 89d8 5b c3" + kCall;
   EXPECT_EQ(plan_of({code}), "0; 6 slot=rsp+8 if=4 result=rbx/4");
   EXPECT_EQ(plan_of({code}, {ExitProbes::ret}), "0; b*");
-  EXPECT_EQ(plan_of({code}, {ExitProbes::sites}, {.keep_results = true}), "0; b*");
+  EXPECT_EQ(plan_of({code}, {ExitProbes::sites}, {.at_exit = {symbolizer::set_of(Register::rax)}}),
+            "0; b*");
 }
 
 TEST(ExitSlide, CoversEachWayIntoASharedEpilogue) {
@@ -181,6 +190,82 @@ TEST(ExitSlide, ReadsAResultFromTheStack) {
 
 TEST(ExitSlide, StaysOutOfLoops) { EXPECT_EQ(plan_of({"55" + kCall + "75f9 5d c3"}), "0; 9*"); }
 
+TEST(ExitSlide, EntersALoopThatOnlyRetriesAnAtomic) {
+  // 1: lock cmpxchg %rdx,(%rdi); jne 1b, and the same with lock xadd %rax,(%rdi)
+  EXPECT_EQ(plan_of({"55 f0480fb117 75f9 5d c3"}), "0; 6 slot=rsp+8 if=4");
+  EXPECT_EQ(plan_of({"55 f0480fc107 75f9 5d c3"}), "0; 9*");
+}
+
+TEST(ExitSlide, PassesAllThatTheProbeDoesNotRead) {
+  const std::string code = "53" + kCall + "90 4889d8 5b c3";  // nop; mov %rbx,%rax; pop; ret
+  EXPECT_EQ(plan_of({code}, {ExitProbes::sites}, {.at_exit = {.memory = true}}),
+            "0; 6 slot=rsp+8 result=rbx/8");
+  EXPECT_EQ(plan_of({"53" + kCall + "90 48891c24 5b c3"}, {ExitProbes::sites},
+                    {.at_exit = {.memory = true}}),
+            "0; c*");  // mov %rbx,(%rsp)
+}
+
+// The first function's sites in its callers. All the functions are traced but the last.
+std::string returns_of(std::vector<std::string> callers, Reads reads = {},
+                       const ReturnRules& rules = {}, const PlanOptions& options = {}) {
+  callers.insert(callers.begin(), "55" + kCall + "5d c3");
+  const MachineCode code(callers);
+  std::deque<FunctionPlan> plans;
+  std::vector<ReturnRequest> traced;
+  for (std::size_t index = 0; index + 1 < callers.size(); ++index) {
+    plans.push_back(*Planner(code.map(), options).plan({code.range(index)}));
+    traced.push_back({code.range(index), reads, &plans.back()});
+  }
+  const auto returns = plan_returns(code.map(), traced, rules, options);
+  std::string text;
+  for (const ReturnRun& run : returns.front()) {
+    text += fmt::format("{} past={};", text_of(run.back()), *run.back().past_return);
+  }
+  return text;
+}
+
+// From the start of the second function and of the third.
+const std::string kCallFrom100 = " e8fbfeffff ";
+const std::string kCallFrom200 = " e8fbfdffff ";
+
+TEST(ReturnSite, IsTheFirstEmulatedInstructionAfterTheCall) {
+  EXPECT_EQ(returns_of({kCallFrom100 + "85c0 7400 c3"}), "107 slot=rsp-8 past=2;");
+  EXPECT_EQ(returns_of({kCallFrom100 + "5b 5b 90 c3"}), "107 slot=rsp-24 past=2;");
+}
+
+TEST(ReturnSite, FollowsTheResultIntoAnotherRegister) {
+  const std::string moved = kCallFrom100 + "4889c3 31c0 90 c3";  // mov %rax,%rbx; xor %eax,%eax
+  EXPECT_EQ(returns_of({moved}), "10a slot=rsp-8 result=rbx/8 past=5;");
+  EXPECT_EQ(returns_of({moved}, {symbolizer::set_of(Register::rax)}), "");
+  EXPECT_EQ(returns_of({kCallFrom100 + "89c3 31c0 90 c3"}), "");  // only its low half
+}
+
+TEST(ReturnSite, IsSteppedInOneCallerIfAnotherGains) {
+  const std::string loads = "8b08 90 c3";  // mov (%rax),%ecx, which can fault
+  EXPECT_EQ(returns_of({kCallFrom100 + loads}), "");
+  EXPECT_EQ(returns_of({kCallFrom100 + loads, kCallFrom200 + "90 c3"}),
+            "105* slot=rsp-8 past=0;205 slot=rsp-8 past=0;");
+}
+
+TEST(ReturnSite, NeedsEveryCallerKnown) {
+  const std::string caller = kCallFrom100 + "90 c3";
+  EXPECT_EQ(returns_of({caller}), "105 slot=rsp-8 past=0;");
+  EXPECT_EQ(returns_of({caller, "488d05f9fdffff c3"}), "");     // lea takes its address
+  EXPECT_EQ(returns_of({caller, "e9fbfdffff"}), "");            // a tail caller that is not traced
+  EXPECT_EQ(returns_of({caller, kCallFrom200 + "90 48"}), "");  // a caller that does not decode
+  EXPECT_EQ(returns_of({caller}, {}, {{VirtualAddress{MachineCode::kBase}}}), "");
+  EXPECT_EQ(returns_of({caller}, {}, {.is_intact = [](CodeRange) { return false; }}), "");
+  EXPECT_EQ(returns_of({caller}, {}, {}, {ExitProbes::inside}), "");
+}
+
+TEST(ReturnSite, StaysOffAJoin) {
+  EXPECT_EQ(returns_of({"7405 e8f9feffff 90 c3"}), "");  // je past the call
+}
+
+TEST(ReturnSite, IsInTheCallersOfATracedTailCaller) {
+  EXPECT_EQ(returns_of({"e9fbfeffff", "e8fbfeffff 90 c3"}), "205 slot=rsp-8 past=0;");
+}
+
 TEST(StackMoves, AreTheJumpAfterTheStackPointerIsLoaded) {
   const MachineCode code(
       {"55 e8fa000000 5d c3", "4c89c4 ffe2"});  // the callee: mov %r8,%rsp; jmp *%rdx
@@ -192,9 +277,9 @@ TEST(StackMoves, AreTheJumpAfterTheStackPointerIsLoaded) {
 
 TEST(PlanProperty, EverySiteStartsASafeInstruction) {
   const std::vector<std::string> pieces = {
-      "55",     "5d",   "c3",   "90",   "c9",   "4889e5",     "4883ec08",  "4883c408",
-      "7402",   "75fa", "eb03", "ffe0", "8b07", "89d8",       "c5f877",    "f0ff07",
-      "3effe0", "0f05", "cc",   "31c0", kCall,  "e9f0000000", "b8c355c390"};
+      "55",     "5d",   "c3",   "90",   "c9",   "4889e5",     "4883ec08",   "4883c408",
+      "7402",   "75fa", "eb03", "ffe0", "8b07", "89d8",       "c5f877",     "f0ff07",
+      "3effe0", "0f05", "cc",   "31c0", kCall,  "e9f0000000", "b8c355c390", kCallFrom100};
   ASSERT_TRUE(rc::check([&] {
     std::vector<std::string> functions(2);
     for (std::string& function : functions) {

@@ -1,0 +1,56 @@
+// The part of ProbeTable that moves a function's exits into its callers.
+
+#include <algorithm>
+
+#include "capture/probes/probe_table.h"
+
+namespace utrace::capture {
+
+// A site runs only one capture program.
+bool ProbeTable::can_place(const ProbedFunction& function, const Site& returned) {
+  const auto& returns_at = modules_[function.module].returns_at;
+  const auto found = returns_at.find(returned.address);
+  const CaptureProgramId given = found == returns_at.end() ? 0 : sites_[found->second].exit_program;
+  return given == 0 || function.exit_program == 0 || given == exit_program_at(function, returned);
+}
+
+// Gives the site to attach. Two probes on an instruction run in no set order, so any other site
+// there reports the return ahead of its own roles, and can serve for both.
+SiteId ProbeTable::return_site_for(const ProbedFunction& function, const Site& returned) {
+  Module& module = modules_[function.module];
+  if (!module.returns_at.contains(returned.address)) new_site(function.module, returned);
+  const SiteId id = module.returns_at[returned.address];
+  if (sites_[id].exit_program == 0) sites_[id].exit_program = exit_program_at(function, returned);
+  SiteId attached = id;
+  const auto [first, last] = module.sites_at.equal_range(returned.address);
+  for (auto at = first; at != last; ++at) {
+    ProbeSite& other = sites_[at->second];
+    other.preceded_by = id;
+    if (other.site.exit && !other.site.on_return) attached = at->second;
+  }
+  return attached;
+}
+
+void ProbeTable::place_returns(FunctionId id, const std::vector<ReturnRun>& runs) {
+  ProbedFunction& function = functions_[id];
+  std::size_t count = 0;
+  for (const ReturnRun& run : runs) {
+    count += run.size();
+    if (!std::ranges::all_of(run, [&](const Site& site) { return can_place(function, site); }))
+      return;
+  }
+  if (runs.empty() || sites_.size() + count > MAX_SITES) return;
+
+  function.sites.resize(1);
+  std::uint64_t exits_ns = 0;
+  for (const ReturnRun& run : runs) {
+    SiteId last = 0;
+    for (const Site& site : run) last = return_site_for(function, site);
+    function.sites.push_back(last);
+    function.returns_to.push_back(run.back().address + -*run.back().past_return);
+    exits_ns += hit_cost_ns(last);
+  }
+  function.cost_ns = hit_cost_ns(function.sites.front()) + exits_ns / runs.size();
+}
+
+}  // namespace utrace::capture
