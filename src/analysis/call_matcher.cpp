@@ -20,6 +20,36 @@ bool can_tail_call(const trace::FunctionInfo& caller, const trace::FunctionInfo&
           std::ranges::binary_search(caller.tail_callees, callee.address));
 }
 
+// Most events have none, and `kept` is empty.
+void keep_bytes(ByteBuffer& kept, Bytes captured) {
+  if (!captured.empty()) kept.assign(captured.begin(), captured.end());
+}
+
+// Of the members that the matcher ever sets, resets those that not every new frame is given.
+void clear_frame(Frame& frame) {
+  Call& call = frame.call;
+  call.parent_id = 0;
+  call.caller = trace::kNoFunction;
+  call.recursive = call.inherited = call.error = false;
+  call.end = CallEnd::open;
+  call.end_ns = call.children_ns = 0;
+  call.values.at_entry.clear();
+  call.values.at_exit.clear();
+  call.values.result_register = 0;
+  frame.outer_first = Frame::kNone;
+  frame.tail_calls = 0;
+  frame.abandoned = frame.continued = false;
+}
+
+// It visits each function once, however deep the recursion.
+bool is_recursive(const FrameStack& stack, const Frame& frame) {
+  for (std::uint32_t at = frame.outer_first; at != Frame::kNone;
+       at = stack.frames[at].outer_first) {
+    if (stack.frames[at].call.function == frame.call.function) return true;
+  }
+  return false;
+}
+
 class CallMatcher final : public trace::EventSink {
  public:
   CallMatcher(trace::Catalog& catalog, CallSink& calls) : catalog_(catalog), calls_(calls) {}
@@ -38,8 +68,7 @@ class CallMatcher final : public trace::EventSink {
                },
                event);
     calls_.on_event(event);
-    const auto* step = std::get_if<trace::Lifecycle>(&event);
-    if (step != nullptr && ends_thread(*step)) catalog_.forget_thread(step->thread.tid);
+    if (const trace::ThreadId* thread = ended_thread(event)) catalog_.forget_thread(thread->tid);
   }
 
   bool done() const override { return calls_.done(); }
@@ -54,11 +83,6 @@ class CallMatcher final : public trace::EventSink {
   }
 
  private:
-  static bool ends_thread(const trace::Lifecycle& step) {
-    return step.kind == trace::Lifecycle::Kind::thread_exit ||
-           step.kind == trace::Lifecycle::Kind::process_exit;
-  }
-
   void enter(const trace::Entry& entry) {
     if (catalog_.function(entry.function).kind == trace::FunctionKind::future_drop) {
       return calls_.on_event(entry);
@@ -68,7 +92,7 @@ class CallMatcher final : public trace::EventSink {
     close_dead(stack, entry.frame.slot);
     if (!(entry.frame.copy != 0 ? make_way_for_copy(stack, entry) : make_way(stack, entry))) return;
     Call& call = open(stack, entry.thread, entry.function, entry.frame);
-    call.values.at_entry.assign(entry.captured.begin(), entry.captured.end());
+    keep_bytes(call.values.at_entry, entry.captured);
     calls_.on_begin(call);
   }
 
@@ -160,6 +184,7 @@ class CallMatcher final : public trace::EventSink {
   Call& open(FrameStack& stack, trace::ThreadId thread, trace::FunctionId function,
              const trace::FrameKey& key) {
     Frame& frame = stacks_.push(stack, key.slot);
+    clear_frame(frame);
     Call& call = frame.call;
     call.id = next_id_++;
     call.stack = stack.id;
@@ -176,10 +201,9 @@ class CallMatcher final : public trace::EventSink {
       call.parent_id = parent.call.id;
       call.caller = parent.call.function;
       call.start_ns = std::max(now_ns_, parent.call.start_ns + parent.call.children_ns);
-      call.recursive =
-          (parent.enclosing_functions & frame.enclosing_functions) != 0 &&
-          std::any_of(stack.frames.rbegin() + 1, stack.frames.rend(),
-                      [&](const Frame& outer) { return outer.call.function == function; });
+      frame.outer_first = parent.call.recursive ? parent.outer_first : parent.call.depth;
+      call.recursive = (parent.enclosing_functions & frame.enclosing_functions) != 0 &&
+                       is_recursive(stack, frame);
       frame.enclosing_functions |= parent.enclosing_functions;
       if (parent.slot == key.slot) frame.tail_calls = parent.tail_calls + 1;
     }
@@ -201,7 +225,7 @@ class CallMatcher final : public trace::EventSink {
         close(*stack, CallEnd::tail_call);
       } else {
         call.values.result_register = exit.result_register;
-        call.values.at_exit.assign(exit.captured.begin(), exit.captured.end());
+        keep_bytes(call.values.at_exit, exit.captured);
         close(*stack, CallEnd::returned);
       }
     }
@@ -243,7 +267,7 @@ class CallMatcher final : public trace::EventSink {
     using Kind = trace::Lifecycle::Kind;
     now_ns_ = step.time_ns;
     if (step.kind == Kind::fork) return inherit(step.thread, {step.detail, step.detail});
-    if (ends_thread(step)) {
+    if (step.ends_thread()) {
       const CallEnd end = step.kind == Kind::thread_exit ? CallEnd::unwound : CallEnd::open;
       for (FrameStack* stack : stacks_.of_thread(step.thread.tid)) close_all(*stack, end);
       stacks_.forget_thread(step.thread.tid);
@@ -261,7 +285,7 @@ class CallMatcher final : public trace::EventSink {
   void inherit(trace::ThreadId parent, trace::ThreadId child) {
     const std::vector<FrameStack*> stacks = stacks_.of_thread(parent.tid);
     if (stacks.empty() || stacks.back()->frames.empty() || child.pid == parent.pid) return;
-    const std::vector<Frame> frames = stacks.back()->frames;
+    const std::vector<Frame> frames(stacks.back()->frames.begin(), stacks.back()->frames.end());
     FrameStack& copy = stacks_.for_entry(child, {0, frames.front().slot, 0});
     while (!copy.frames.empty()) close(copy, CallEnd::lost);
     for (const Frame& frame : frames) {
@@ -276,7 +300,7 @@ class CallMatcher final : public trace::EventSink {
 
   // Code runs at `slot`, so the frames below it are no longer open.
   void close_dead(FrameStack& stack, std::uint64_t slot) {
-    std::vector<Frame>& frames = stack.frames;
+    const std::span<Frame>& frames = stack.frames;
     if (frames.empty() || frames.back().slot >= slot) return;
     std::size_t sure = frames.size();
     while (sure > 0 && frames[sure - 1].slot < slot) --sure;
@@ -315,10 +339,7 @@ class CallMatcher final : public trace::EventSink {
     call.error = call.end == CallEnd::unwound ||
                  (call.end == CallEnd::returned &&
                   trace::result_is_error(values_of(catalog_, call), call.values));
-    if (call.depth > 0) {
-      stack.frames[call.depth - 1].call.children_ns +=
-          call.timed() ? call.duration_ns() : call.children_ns;
-    }
+    if (call.depth > 0) stack.frames[call.depth - 1].call.children_ns += call.known_ns();
     calls_.on_end(call);
     stacks_.pop(stack);
   }

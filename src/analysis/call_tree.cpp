@@ -39,6 +39,7 @@ void CallTree::clear() {
 }
 
 void CallTree::keep_slowest(std::size_t first, std::size_t limit) {
+  if (limit == 0) return nodes_.resize(first);
   std::vector<std::uint64_t> durations;
   for (std::size_t i = first; i < nodes_.size(); ++i)
     durations.push_back(nodes_[i].call.duration_ns());

@@ -47,7 +47,7 @@ void FlightPrologue::add(const trace::Event& event) {
 void FlightPrologue::forget(const trace::Lifecycle& step) {
   using Kind = trace::Lifecycle::Kind;
   const auto [pid, tid] = step.thread;
-  if (step.kind != Kind::thread_exit && step.kind != Kind::process_exit) return;
+  if (!step.ends_thread()) return;
   thread_names_.erase({pid, tid});
   if (step.kind == Kind::process_exit) {
     call_sites_.erase(call_sites_.lower_bound({pid, 0}), call_sites_.upper_bound({pid, ~0ULL}));
@@ -64,6 +64,9 @@ void FlightPrologue::replay(std::uint64_t window_start_ns, trace::EventSink& sin
     sink.on_event(trace::KernelCoverage{window_start_ns, source, false});
   for (const auto& [key, named] : thread_names_) sink.on_event(named);
   for (const auto& [key, site] : call_sites_) sink.on_event(site);
+}
+
+void FlightPrologue::replay_pauses(std::uint64_t window_start_ns, trace::EventSink& sink) const {
   if (paused_.empty()) return;
   sink.on_event(trace::Coverage{
       window_start_ns, trace::Coverage::State::paused, {paused_.begin(), paused_.end()}});

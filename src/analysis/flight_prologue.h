@@ -16,6 +16,8 @@ class FlightPrologue {
 
   void add(const trace::Event& event);
   void replay(std::uint64_t window_start_ns, trace::EventSink& sink) const;
+  // After the entries of the calls that are open, as nothing is entered while it is paused.
+  void replay_pauses(std::uint64_t window_start_ns, trace::EventSink& sink) const;
 
  private:
   using Key = std::pair<std::uint32_t, std::uint64_t>;  // a process, and a thread or an address

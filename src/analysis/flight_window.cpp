@@ -1,6 +1,7 @@
 #include "analysis/flight_window.h"
 
 #include <algorithm>
+#include <unordered_set>
 
 #include "base/overloaded.h"
 #include "base/text.h"
@@ -17,12 +18,18 @@ void FlightWindow::add(const trace::Event& event) {
   // Not sooner: the calls that an event ends belong to its block.
   if (encoder_.full()) end_block();
   encoder_.add(event);
+  if (const auto* entry = std::get_if<trace::Entry>(&event)) {
+    entered_frame_ = entry->frame;
+    now_ns_ = std::max(now_ns_, entry->time_ns);
+  } else if (!std::holds_alternative<trace::Exit>(event)) {
+    take_note_of(event);
+  }
+}
+
+void FlightWindow::take_note_of(const trace::Event& event) {
   if (FlightPrologue::needs(event)) current_.for_prologue.push_back(event);
   std::visit(Overloaded{
-                 [&](const trace::Entry& entry) {
-                   entered_frame_ = entry.frame;
-                   now_ns_ = std::max(now_ns_, entry.time_ns);
-                 },
+                 [&](const trace::Coverage& coverage) { abandon(coverage); },
                  [&](const trace::Lifecycle& step) { forking_thread_ = step.thread; },
                  [&](const trace::Tick& tick) {
                    now_ns_ = std::max(now_ns_, tick.time_ns);
@@ -31,6 +38,23 @@ void FlightWindow::add(const trace::Event& event) {
                  [](const auto&) {},
              },
              event);
+}
+
+void FlightWindow::abandon(const trace::Coverage& coverage) {
+  if (coverage.state == trace::Coverage::State::on) return;
+  const std::unordered_set off(coverage.functions.begin(), coverage.functions.end());
+  for (auto& [id, call] : open_) {
+    if (call.abandoned || !off.contains(call.entry.function)) continue;
+    call.abandoned = {current_.number, last_call_id_, coverage.time_ns};
+  }
+}
+
+FlightWindow::OpenCall& FlightWindow::add_open_call(std::uint64_t id) {
+  if (spare_calls_.empty()) return open_.try_emplace(open_.end(), id)->second;
+  OpenCalls::node_type node = std::move(spare_calls_.back());
+  spare_calls_.pop_back();
+  node.key() = id;
+  return open_.insert(open_.end(), std::move(node))->second;
 }
 
 void FlightWindow::on_begin(const Call& call) {
@@ -45,28 +69,34 @@ void FlightWindow::on_begin(const Call& call) {
     if (original == open_.rend()) return;
     frame = original->second.entry.frame;
   }
-  open_.emplace_hint(open_.end(), call.id,
-                     OpenCall{{call.start_ns, call.thread, call.function, frame},
-                              call.values.at_entry,
-                              call.stack,
-                              call.depth});
+  OpenCall& open = add_open_call(call.id);
+  open.entry = {call.start_ns, call.thread, call.function, frame};
+  open.captured = call.values.at_entry;
+  open.stack = call.stack;
+  open.depth = call.depth;
+  open.abandoned.reset();
 }
 
 void FlightWindow::on_end(const Call& call) {
+  constexpr std::size_t kMostSpareCalls = 256;
   auto ended = open_.extract(call.id);
-  if (call.id < current_.first_call_id) current_.ended.insert(std::move(ended));
+  if (call.id < current_.first_call_id) {
+    current_.ended.insert(std::move(ended));
+  } else if (ended && spare_calls_.size() < kMostSpareCalls) {
+    spare_calls_.push_back(std::move(ended));
+  }
 }
 
 void FlightWindow::end_block() {
   if (encoder_.empty()) return;
-  if (Result<std::string> packed = encoder_.seal()) {
-    current_.packed = std::move(*packed);
+  if (const Result<std::string_view> packed = encoder_.seal()) {
+    current_.packed = *packed;
   } else {
     status_ = Failure(packed.error());
   }
   bytes_ += current_.bytes();
-  blocks_.push_back(
-      std::exchange(current_, Block{now_ns_, last_call_id_ + 1, last_tick_.lost_events}));
+  blocks_.push_back(std::exchange(
+      current_, Block{current_.number + 1, now_ns_, last_call_id_ + 1, last_tick_.lost_events}));
   while (bytes_ > max_bytes_ && blocks_.size() > 1) drop_oldest();
 }
 
@@ -131,7 +161,8 @@ Result<> FlightWindow::write(Start start, std::string_view reason, trace::Record
   }
 
   prologue.replay(first->start_ns, writer);
-  write_entries(earlier, writer);
+  write_entries(earlier, *first, writer);
+  prologue.replay_pauses(first->start_ns, writer);
   for (auto block = first; block != blocks_.end(); ++block) writer.add_block(block->packed);
   writer.on_event(trace::Note{note});
   writer.on_event(last_tick_);
@@ -139,11 +170,27 @@ Result<> FlightWindow::write(Start start, std::string_view reason, trace::Record
 }
 
 // Entries alone do not tell one thread's fibers apart, so a switch goes between those of two.
-void FlightWindow::write_entries(const OpenCalls& calls, trace::EventSink& sink) {
+void FlightWindow::write_entries(const OpenCalls& calls, const Block& first,
+                                 trace::EventSink& sink) {
   using Move = trace::StackMove;
   std::map<std::uint32_t, std::uint64_t> stack_of_thread;
   std::map<std::uint64_t, std::uint64_t> innermost_slot;
+  // Probes that went off before the window do so again, after the same entries as they did then.
+  std::multimap<std::uint64_t, trace::Coverage> off_after_call;
+  const auto put_off_before = [&](std::uint64_t id) {
+    const auto later = off_after_call.lower_bound(id);
+    for (auto off = off_after_call.begin(); off != later; off = off_after_call.erase(off)) {
+      sink.on_event(off->second);
+    }
+  };
   for (const auto& [id, call] : calls) {
+    put_off_before(id);
+    if (call.abandoned && call.abandoned->block_number < first.number) {
+      off_after_call.emplace(
+          call.abandoned->last_call_id,
+          trace::Coverage{
+              call.abandoned->time_ns, trace::Coverage::State::removed, {call.entry.function}});
+    }
     trace::Entry entry = call.entry;
     entry.captured = call.captured;
     if (entry.frame.goroutine == 0) {
@@ -161,6 +208,7 @@ void FlightWindow::write_entries(const OpenCalls& calls, trace::EventSink& sink)
     }
     sink.on_event(entry);
   }
+  put_off_before(kNoCall);
 }
 
 }  // namespace utrace::analysis

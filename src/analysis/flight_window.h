@@ -39,15 +39,23 @@ class FlightWindow {
   Result<> write(Start start, std::string_view reason, trace::RecordingWriter& writer);
 
  private:
+  // When an open call's probes went off, so that its exit will not come.
+  struct Abandonment {
+    std::uint64_t block_number = 0;
+    std::uint64_t last_call_id = 0;
+    std::uint64_t time_ns = 0;
+  };
   struct OpenCall {
     trace::Entry entry;  // its `captured` is not kept there
     ByteBuffer captured;
     std::uint64_t stack = 0;
     std::uint32_t depth = 0;
+    std::optional<Abandonment> abandoned;
   };
   using OpenCalls = std::map<std::uint64_t, OpenCall>;  // by id, and so in order of entry
 
   struct Block {
+    std::uint64_t number = 0;
     std::uint64_t start_ns = 0;
     std::uint64_t first_call_id = 0;
     std::uint64_t earlier_lost_events = 0;
@@ -58,9 +66,12 @@ class FlightWindow {
     std::size_t bytes() const;
   };
 
+  void take_note_of(const trace::Event& event);
+  OpenCall& add_open_call(std::uint64_t id);
+  void abandon(const trace::Coverage& coverage);
   std::size_t blocks_before(Start start) const;
   void drop_oldest();
-  static void write_entries(const OpenCalls& calls, trace::EventSink& sink);
+  static void write_entries(const OpenCalls& calls, const Block& first, trace::EventSink& sink);
 
   std::size_t max_bytes_;
   std::size_t bytes_ = 0;
@@ -70,6 +81,7 @@ class FlightWindow {
   trace::BlockEncoder encoder_;
   Result<> status_;
   OpenCalls open_;
+  std::vector<OpenCalls::node_type> spare_calls_;  // so that a call allocates nothing
   std::uint64_t last_call_id_ = 0;
   std::uint64_t now_ns_ = 0;
   trace::Tick last_tick_;

@@ -15,13 +15,20 @@ constexpr std::uint64_t kJumpReach = 64 << 10;
 constexpr std::uint64_t kSwitchFrameSize = 512;
 // Bounds the search on a thread that runs fibers by a switch which is not probed.
 constexpr std::size_t kMaxStacksOfThread = 16;
+constexpr std::size_t kMaxSpareRooms = 64;
+constexpr std::size_t kMaxFramesOfSpareRoom = 64;
+
+bool is_just_below(const FrameStack& stack, std::uint64_t slot) {
+  const std::uint64_t innermost = stack.frames.back().slot;
+  return slot < innermost && innermost - slot < kSurelyOtherStack;
+}
 
 // How well a new frame at `slot` fits: its distance to the nearest frame that would vouch for it.
 std::optional<std::uint64_t> distance_to(const FrameStack& stack, std::uint64_t slot) {
   if (stack.frames.empty()) return std::nullopt;
   const std::uint64_t innermost = stack.frames.back().slot;
   if (slot < innermost) {
-    return innermost - slot < kSurelyOtherStack ? std::optional(innermost - slot) : std::nullopt;
+    return is_just_below(stack, slot) ? std::optional(innermost - slot) : std::nullopt;
   }
   const auto passed = std::partition_point(stack.frames.begin(), stack.frames.end(),
                                            [&](const Frame& frame) { return frame.slot > slot; });
@@ -35,19 +42,41 @@ bool within_jump_reach(const FrameStack& stack, std::uint64_t slot) {
 
 }  // namespace
 
-std::vector<FrameStack*>& FrameStacks::running(std::uint32_t tid) {
-  if (last_running_ == nullptr || last_tid_ != tid) {
-    last_tid_ = tid;
-    last_running_ = &threads_[tid];
-  }
-  return *last_running_;
-}
-
 FrameStack& FrameStacks::create(trace::ThreadId thread) {
-  FrameStack& stack = stacks_[next_id_];
+  FrameStack& stack = stacks_.try_emplace(stacks_.end(), next_id_)->second;
   stack.id = next_id_++;
   stack.thread = {thread.pid, 0};
+  if (!spare_rooms_.empty()) {
+    stack.room = std::move(spare_rooms_.back());
+    spare_rooms_.pop_back();
+  }
   return stack;
+}
+
+void FrameStacks::destroy(FrameStack& stack) {
+  if (recent_ == &stack) recent_ = nullptr;
+  if (spare_rooms_.size() < kMaxSpareRooms && stack.room.size() <= kMaxFramesOfSpareRoom) {
+    spare_rooms_.push_back(std::move(stack.room));
+  }
+  stacks_.erase(stack.id);
+}
+
+[[gnu::noinline]] FrameStack* FrameStacks::find_sole_stack(trace::ThreadId thread) {
+  leave_recent();
+  const auto found = threads_.find(thread.tid);
+  if (found == threads_.end() || found->second.size() != 1) return nullptr;
+  if (found->second.front()->thread == thread) recent_ = found->second.front();
+  return recent_;
+}
+
+void FrameStacks::index_frames(FrameStack& stack) {
+  for (; stack.indexed < stack.frames.size(); ++stack.indexed) {
+    slots_[{stack.thread.pid, stack.frames[stack.indexed].slot}] = &stack;
+  }
+}
+
+void FrameStacks::leave_recent() {
+  if (recent_ != nullptr) index_frames(*std::exchange(recent_, nullptr));
 }
 
 FrameStack* FrameStacks::goroutine_stack(std::uint32_t pid, std::uint64_t goroutine) {
@@ -62,7 +91,7 @@ void FrameStacks::detach(FrameStack& stack) {
     suspended_.erase(entry);
     stack.resume_slot.reset();
   } else if (const auto found = threads_.find(stack.thread.tid); found != threads_.end()) {
-    std::erase(found->second, &stack);
+    std::erase(found.value(), &stack);
   }
   stack.thread.tid = 0;
 }
@@ -75,11 +104,11 @@ void FrameStacks::suspend(FrameStack& stack, std::uint64_t slot, bool exactly) {
 }
 
 FrameStack& FrameStacks::run_on(trace::ThreadId thread, FrameStack& stack) {
-  std::vector<FrameStack*>& stacks = running(thread.tid);
+  std::vector<FrameStack*>& stacks = threads_[thread.tid];
   if (!stacks.empty() && stacks.back() == &stack) return stack;
   detach(stack);
   if (!stacks.empty() && stacks.back()->frames.empty()) {
-    stacks_.erase(stacks.back()->id);
+    destroy(*stacks.back());
     stacks.pop_back();
   }
   if (stacks.size() == kMaxStacksOfThread) {
@@ -90,19 +119,31 @@ FrameStack& FrameStacks::run_on(trace::ThreadId thread, FrameStack& stack) {
   return stack;
 }
 
-FrameStack& FrameStacks::for_entry(trace::ThreadId thread, const trace::FrameKey& frame) {
+// Nearly always, a thread has one stack and goes deeper into it.
+[[gnu::flatten]] FrameStack& FrameStacks::for_entry(trace::ThreadId thread,
+                                                    const trace::FrameKey& frame) {
+  FrameStack* stack = frame.goroutine == 0 ? sole_stack(thread) : nullptr;
+  const bool fits =
+      stack != nullptr && (stack->frames.empty() || is_just_below(*stack, frame.slot));
+  return fits && !slots_.contains({thread.pid, frame.slot}) ? *stack
+                                                            : choose_for_entry(thread, frame);
+}
+
+[[gnu::noinline]] FrameStack& FrameStacks::choose_for_entry(trace::ThreadId thread,
+                                                            const trace::FrameKey& frame) {
   if (frame.goroutine != 0) {
     FrameStack*& stack = goroutines_[{thread.pid, frame.goroutine}];
     if (stack == nullptr) stack = &create(thread);
     stack->goroutine = frame.goroutine;
     return *stack;
   }
+  leave_recent();
   if (const auto reused = slots_.find({thread.pid, frame.slot}); reused != slots_.end()) {
     return run_on(thread, *reused->second);
   }
   FrameStack* best = nullptr;
   std::uint64_t least = ~std::uint64_t{0};
-  for (FrameStack* stack : running(thread.tid)) {
+  for (FrameStack* stack : threads_[thread.tid]) {
     if (stack->thread.pid != thread.pid) continue;
     const std::uint64_t distance = distance_to(*stack, frame.slot).value_or(~std::uint64_t{0});
     if (distance < least || (best == nullptr && stack->frames.empty())) {
@@ -115,6 +156,10 @@ FrameStack& FrameStacks::for_entry(trace::ThreadId thread, const trace::FrameKey
 
 FrameStack* FrameStacks::for_exit(trace::ThreadId thread, const trace::FrameKey& frame) {
   if (frame.goroutine != 0) return goroutine_stack(thread.pid, frame.goroutine);
+  FrameStack* sole = sole_stack(thread);
+  if (sole != nullptr && !sole->frames.empty() && sole->frames.back().slot == frame.slot)
+    return sole;
+  leave_recent();
   const auto found = slots_.find({thread.pid, frame.slot});
   return found == slots_.end() ? nullptr : &run_on(thread, *found->second);
 }
@@ -137,7 +182,8 @@ FrameStack* FrameStacks::suspended_near(std::uint32_t pid, std::uint64_t slot) {
 FrameStack* FrameStacks::after_move(const trace::StackMove& move) {
   using Kind = trace::StackMove::Kind;
   if (move.goroutine != 0) return goroutine_stack(move.thread.pid, move.goroutine);
-  const std::vector<FrameStack*>& stacks = running(move.thread.tid);
+  leave_recent();
+  const std::vector<FrameStack*>& stacks = threads_[move.thread.tid];
   FrameStack* current = stacks.empty() || stacks.back()->frames.empty() ? nullptr : stacks.back();
   if (move.kind == Kind::suspend) {
     if (current != nullptr) suspend(*current, move.slot, true);
@@ -160,27 +206,31 @@ FrameStack* FrameStacks::after_move(const trace::StackMove& move) {
 }
 
 Frame& FrameStacks::push(FrameStack& stack, std::uint64_t slot) {
-  if (stack.goroutine == 0) slots_[{stack.thread.pid, slot}] = &stack;
-  Frame& frame = stack.frames.emplace_back();
-  frame.slot = slot;
-  return frame;
+  const std::size_t depth = stack.frames.size();
+  if (depth == stack.room.size()) stack.room.emplace_back();
+  stack.frames = {stack.room.data(), depth + 1};
+  stack.room[depth].slot = slot;
+  if (&stack != recent_ && stack.goroutine == 0) index_frames(stack);
+  return stack.room[depth];
 }
 
 void FrameStacks::pop(FrameStack& stack) {
   const Frame& frame = stack.frames.back();
-  if (stack.goroutine == 0 && frame.tail_calls == 0) slots_.erase({stack.thread.pid, frame.slot});
-  stack.frames.pop_back();
+  stack.frames = stack.frames.first(stack.frames.size() - 1);
+  if (stack.indexed <= stack.frames.size()) return;
+  --stack.indexed;
+  if (frame.tail_calls == 0) slots_.erase({stack.thread.pid, frame.slot});
 }
 
 void FrameStacks::release_if_empty(FrameStack& stack) {
   if (!stack.frames.empty()) return;
   if (stack.goroutine != 0) {
     goroutines_.erase({stack.thread.pid, stack.goroutine});
-  } else if (stack.thread.tid != 0 && running(stack.thread.tid).size() == 1) {
+  } else if (stack.thread.tid != 0 && sole_stack(stack.thread) != nullptr) {
     return;
   }
   detach(stack);
-  stacks_.erase(stack.id);
+  destroy(stack);
 }
 
 std::vector<FrameStack*> FrameStacks::of_thread(std::uint32_t tid) const {
@@ -195,9 +245,8 @@ std::vector<FrameStack*> FrameStacks::all() {
 }
 
 void FrameStacks::forget_thread(std::uint32_t tid) {
-  for (const FrameStack* stack : of_thread(tid)) stacks_.erase(stack->id);
+  for (FrameStack* stack : of_thread(tid)) destroy(*stack);
   threads_.erase(tid);
-  last_running_ = nullptr;
 }
 
 }  // namespace utrace::analysis

@@ -6,7 +6,7 @@
 #include <map>
 #include <memory_resource>
 #include <optional>
-#include <unordered_map>
+#include <span>
 #include <vector>
 
 #include "analysis/call.h"
@@ -14,12 +14,16 @@
 namespace utrace::analysis {
 
 struct Frame {
+  static constexpr std::uint32_t kNone = ~std::uint32_t{0};
+
   Call call;
   std::uint64_t slot = 0;
   std::uint64_t enclosing_functions = 0;  // a bit a function, its own too: spares most searches
-  std::uint32_t tail_calls = 0;           // how many frames below it share its slot
-  bool abandoned = false;                 // its exit probes went off
-  bool continued = false;                 // it has gone on into its `.part` clone
+  std::uint32_t outer_first =
+      kNone;                     // the depth of the nearest frame around it that is not recursive
+  std::uint32_t tail_calls = 0;  // how many frames below it share its slot
+  bool abandoned = false;        // its exit probes went off
+  bool continued = false;        // it has gone on into its `.part` clone
 };
 
 // The open calls on one machine stack, outermost first.
@@ -29,7 +33,9 @@ struct FrameStack {
   std::uint64_t goroutine = 0;
   std::optional<std::uint64_t> resume_slot;  // set while it is suspended
   bool resumes_exactly = false;
-  std::vector<Frame> frames;
+  std::span<Frame> frames;  // the start of `room`
+  std::vector<Frame> room;  // ended frames stay, so that a call allocates nothing
+  std::size_t indexed = 0;  // how many of the frames the index of slots has
 };
 
 // Knows which stack an event happened on. Nothing in an event names a stack outside Go, so this
@@ -43,7 +49,8 @@ class FrameStacks {
   // The stack that `move` lands on, if calls are open there.
   FrameStack* after_move(const trace::StackMove& move);
 
-  // Frames come and go through these, which keep the index of slots.
+  // Frames come and go through these, which keep the index of slots. But for its slot, a new frame
+  // holds what an earlier one left.
   Frame& push(FrameStack& stack, std::uint64_t slot);
   void pop(FrameStack& stack);
   // Frees `stack` if it has no frames and is no thread's only one.
@@ -60,27 +67,42 @@ class FrameStacks {
   using Key = std::pair<std::uint32_t, std::uint64_t>;  // a process, and a slot or a goroutine
   struct KeyHash {
     std::size_t operator()(const Key& key) const {
-      return (key.second + (std::uint64_t{key.first} << 40)) * 0x9e3779b97f4a7c15 >> 32;
+      return (*this)(key.second + (std::uint64_t{key.first} << 40));
     }
+    std::size_t operator()(std::uint64_t number) const { return number * 0x9e3779b97f4a7c15 >> 32; }
   };
+  // In a sparse table nearly every search ends at its first bucket.
+  static constexpr std::size_t kLeastBuckets = 1024;
 
   FrameStack& create(trace::ThreadId thread);
+  void destroy(FrameStack& stack);
+  FrameStack& choose_for_entry(trace::ThreadId thread, const trace::FrameKey& frame);
+  // The stack that the thread runs, if it has no other.
+  FrameStack* sole_stack(trace::ThreadId thread) {
+    return recent_ != nullptr && recent_->thread == thread ? recent_ : find_sole_stack(thread);
+  }
+  FrameStack* find_sole_stack(trace::ThreadId thread);
+  void index_frames(FrameStack& stack);
+  // Completes the index. It must come before a search there, and before a stack changes threads.
+  void leave_recent();
   FrameStack* goroutine_stack(std::uint32_t pid, std::uint64_t goroutine);
   FrameStack& run_on(trace::ThreadId thread, FrameStack& stack);
   void detach(FrameStack& stack);
   void suspend(FrameStack& stack, std::uint64_t slot, bool exactly);
   FrameStack* suspended_near(std::uint32_t pid, std::uint64_t slot);
-  std::vector<FrameStack*>& running(std::uint32_t tid);
 
   std::pmr::unsynchronized_pool_resource pool_;
   std::pmr::map<std::uint64_t, FrameStack> stacks_{&pool_};
-  tsl::robin_map<Key, FrameStack*, KeyHash> slots_;
+  tsl::robin_map<Key, FrameStack*, KeyHash> slots_{kLeastBuckets};
   tsl::robin_map<Key, FrameStack*, KeyHash> goroutines_;
   std::pmr::multimap<Key, FrameStack*> suspended_{&pool_};
   // The stacks that each thread may be on: more than one while a signal handler has its own.
-  std::unordered_map<std::uint32_t, std::vector<FrameStack*>> threads_;
-  std::uint32_t last_tid_ = 0;
-  std::vector<FrameStack*>* last_running_ = nullptr;
+  tsl::robin_map<std::uint32_t, std::vector<FrameStack*>, KeyHash> threads_;
+  std::vector<std::vector<Frame>>
+      spare_rooms_;  // a goroutine's stack goes with each outermost call
+  // The last sole stack. Its frames are indexed only once an event is not for its top, so most of a
+  // busy thread's calls never are.
+  FrameStack* recent_ = nullptr;
   std::uint64_t next_id_ = 1;
 };
 

@@ -68,7 +68,7 @@ class OutcomeFilter : public CallStage {
     const ValueLayouts& layouts = outcome_.catalog->function(call.function).values;
     if (layouts.returns != Returns::value) return layouts.returns == Returns::unknown;
     if (layouts.result.types.back().kind == ValueType::Kind::floating) return false;
-    return call.end == CallEnd::tail_call ||
+    return call.end == CallEnd::tail_call || call.copy != 0 ||
            (layouts.result.pieces.empty() && layouts.result.types.back().size != 0);
   }
 

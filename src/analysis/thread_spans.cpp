@@ -40,11 +40,4 @@ void ThreadSpans::on_event(const trace::Event& event) {
              event);
 }
 
-const trace::ThreadId* ended_thread(const trace::Event& event) {
-  using Kind = trace::Lifecycle::Kind;
-  const auto* step = std::get_if<trace::Lifecycle>(&event);
-  const bool ends = step && (step->kind == Kind::thread_exit || step->kind == Kind::process_exit);
-  return ends ? &step->thread : nullptr;
-}
-
 }  // namespace utrace::analysis

@@ -34,7 +34,4 @@ class ThreadSpans {
   bool on_ = true;
 };
 
-// The thread that the event ends, or null.
-const trace::ThreadId* ended_thread(const trace::Event& event);
-
 }  // namespace utrace::analysis

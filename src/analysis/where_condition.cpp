@@ -216,7 +216,7 @@ bool satisfies(const Comparison& wanted, const trace::Value& value) {
 
 // Whether the literal agrees with a value up to where that is cut or unknown, and goes on.
 bool differs_only_where_unknown(const Comparison& wanted, const trace::Value& value) {
-  constexpr std::string_view kCutMark = "...";
+  using trace::kCutMark;
   std::string_view known = value.text;
   if (known.starts_with('"')) {
     if (!known.ends_with(kCutMark)) return false;

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 namespace utrace {
 namespace {
 
@@ -13,6 +15,9 @@ bool steers_terminal(char32_t code) {
 }  // namespace
 
 std::string printable(std::string_view text) {
+  if (std::ranges::all_of(text, [](char byte) { return byte >= ' ' && byte <= '~'; })) {
+    return std::string(text);
+  }
   std::string result;
   result.reserve(text.size());
   auto out = std::back_inserter(result);

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <map>
 #include <string_view>
 #include <unordered_map>
 #include <vector>
@@ -60,6 +59,13 @@ class Catalog {
     FunctionInfo function;
   };
 
+  using SiteKey = std::pair<std::uint32_t, std::uint64_t>;  // a process and an address
+  struct SiteHash {
+    std::size_t operator()(const SiteKey& key) const noexcept {
+      return key.second + (std::uint64_t{key.first} << 40);
+    }
+  };
+
   void add_copy(const InlinedCopy& copy);
   void add_implied(const CallSiteInfo& site);
 
@@ -71,7 +77,7 @@ class Catalog {
   std::vector<FunctionInfo> implied_;
   std::unordered_map<std::string, FunctionId> implied_ids_;
   std::vector<Skipped> skipped_;
-  std::map<std::pair<std::uint32_t, std::uint64_t>, CallSiteInfo> call_sites_;
+  std::unordered_map<SiteKey, CallSiteInfo, SiteHash> call_sites_;
   std::unordered_map<std::uint32_t, std::string> thread_names_;
   Tick last_tick_;
   bool joins_polls_ = false;

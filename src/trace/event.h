@@ -114,6 +114,8 @@ struct Lifecycle {
   Kind kind = Kind::thread_exit;
   std::uint32_t detail = 0;
 
+  bool ends_thread() const { return kind == Kind::thread_exit || kind == Kind::process_exit; }
+
   template <class Visit>
   void fields(Visit&& visit) {
     visit(time_ns, thread, kind, detail);
@@ -137,5 +139,11 @@ struct Tick {
 using Event = std::variant<Entry, Exit, Header, ModuleInfo, FunctionInfo, CallSiteInfo, ThreadName,
                            Skipped, Note, StackMove, Gap, Coverage, Lifecycle, Tick, ThreadState,
                            CounterReading, KernelCoverage, TrackedValue, InlinedCopy>;
+
+// The thread that the event ends, or null.
+inline const ThreadId* ended_thread(const Event& event) {
+  const auto* step = std::get_if<Lifecycle>(&event);
+  return step != nullptr && step->ends_thread() ? &step->thread : nullptr;
+}
 
 }  // namespace utrace::trace

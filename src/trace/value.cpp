@@ -14,10 +14,6 @@
 namespace utrace::trace {
 namespace {
 
-constexpr std::int64_t kLargestErrno = 4095;
-
-bool is_negated_errno(__int128 number) { return number < 0 && number >= -kLargestErrno; }
-
 // Without a type, a register whose upper half is clear may hold a negative int.
 std::int64_t likely_signed(std::uint64_t raw) {
   return raw >> 32 == 0 ? static_cast<std::int32_t>(raw) : static_cast<std::int64_t>(raw);
@@ -44,10 +40,10 @@ ValueSource argument_source(const FunctionInfo& function, const ValueLayout& arg
 }
 
 Value future_output(const FunctionInfo& function, const CapturedValues& captured) {
-  if (function.values.returns != ValueLayouts::Returns::value) return {Value::Kind::unknown, "?"};
+  if (function.values.returns != ValueLayouts::Returns::value) return unknown_value();
   const ValueSource source = result_source(function.values, captured);
   const auto output = Object(source).field("0");
-  if (!output) return {Value::Kind::unknown, "?"};
+  if (!output) return unknown_value();
   const Value value = print_object(*output, function.values.syntax);
   return value.text == "()" ? Value{Value::Kind::nothing} : value;
 }
@@ -90,7 +86,8 @@ bool is_undescribed(const ValueLayouts& layouts) {
   return type.kind == ValueType::Kind::opaque && type.size == 0 && type.name.empty();
 }
 
-std::optional<PlainInteger> plain_integer(const ValueLayouts& layouts, std::uint64_t rax) {
+[[gnu::always_inline]] inline std::optional<PlainInteger> plain_integer(const ValueLayouts& layouts,
+                                                                        std::uint64_t rax) {
   const ValueLayout& result = layouts.result;
   if (layouts.returns != ValueLayouts::Returns::value || layouts.errno_result ||
       result.pieces.size() != 1) {
@@ -110,10 +107,10 @@ std::optional<PlainInteger> plain_integer(const ValueLayouts& layouts, std::uint
 }
 
 Value plain_value(const PlainInteger& number) {
-  std::string digits = number.is_signed
-                           ? fmt::format_int(static_cast<std::int64_t>(number.bits)).str()
-                           : fmt::format_int(number.bits).str();
-  return {Value::Kind::number, digits, std::move(digits)};
+  const fmt::format_int digits = number.is_signed
+                                     ? fmt::format_int(static_cast<std::int64_t>(number.bits))
+                                     : fmt::format_int(number.bits);
+  return spelled_value(Value::Kind::number, {digits.data(), digits.size()});
 }
 
 void add_errno(Value& value, int code) {
@@ -129,8 +126,7 @@ Value decode_result(const FunctionInfo& function, const CapturedValues& captured
   const ValueLayouts& layouts = function.values;
   if (layouts.returns == ValueLayouts::Returns::nothing) return {Value::Kind::nothing};
   if (auto failure = kernel_result(function, captured.result_register)) return std::move(*failure);
-  if (captured.of == CapturedValues::Of::nothing || is_undescribed(layouts))
-    return {Value::Kind::unknown, "?"};
+  if (captured.of == CapturedValues::Of::nothing || is_undescribed(layouts)) return unknown_value();
   if (captured.of == CapturedValues::Of::future) return future_output(function, captured);
   if (const auto number = plain_integer(layouts, captured.result_register))
     return plain_value(*number);

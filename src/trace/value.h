@@ -21,6 +21,9 @@ struct CapturedValues {
   ByteBuffer at_first_poll;
 };
 
+// Stands where a text or a list goes on past what is shown.
+inline constexpr std::string_view kCutMark = "...";
+
 struct Value {
   enum class Kind : std::uint8_t {
     untyped,  // no type is known: `text` is the raw register, shown only under -R

@@ -6,7 +6,6 @@
 #include <map>
 
 #include "analysis/call_counts.h"
-#include "analysis/thread_spans.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "trace/recording/block_layout.h"
@@ -51,7 +50,7 @@ class InfoView final : public analysis::CallSink {
 
   void on_event(const trace::Event& event) override {
     gaps_ += std::holds_alternative<trace::Gap>(event);
-    const trace::ThreadId* thread = analysis::ended_thread(event);
+    const trace::ThreadId* thread = trace::ended_thread(event);
     if (thread == nullptr) return;
     if (auto ended = live_threads_.extract(thread->tid)) list_thread(ended.mapped());
   }

@@ -1,6 +1,5 @@
 #include "views/thread_states.h"
 
-#include "analysis/thread_spans.h"
 #include "base/overloaded.h"
 #include "base/units.h"
 #include "views/kernel_text.h"
@@ -16,8 +15,7 @@ void ThreadStates::on_event(const trace::Event& event) {
                        state, std::string(catalog_.thread_name(state.thread.tid))};
                  },
                  [&](const trace::Lifecycle& step) {
-                   if (in_time(step) && analysis::ended_thread(event))
-                     threads_.erase(step.thread.tid);
+                   if (in_time(step) && step.ends_thread()) threads_.erase(step.thread.tid);
                  },
                  [&](const trace::Gap& gap) {
                    if (!in_time(gap)) return;

@@ -4,7 +4,6 @@
 
 #include "analysis/inline_chains.h"
 #include "analysis/stack_map.h"
-#include "analysis/thread_spans.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "views/call_json.h"
@@ -64,7 +63,7 @@ class TraceAsText : public analysis::CallSink {
     const std::optional<Mark> mark = mark_of(catalog_, event);
     const bool is_value = std::holds_alternative<trace::TrackedValue>(event);
     if (mark && (is_value || last_stacks_.contains(mark->thread.tid))) show_mark(*mark);
-    if (const trace::ThreadId* ended = analysis::ended_thread(event)) forget_thread(ended->tid);
+    if (const trace::ThreadId* ended = trace::ended_thread(event)) forget_thread(ended->tid);
   }
 
   bool done() const override { return lines_.failed(); }

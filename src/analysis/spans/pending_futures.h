@@ -96,8 +96,7 @@ class PendingFutures {
 
   // An awaiter comes before what it awaits, which then ends with it.
   template <class End>
-  static void end_in_order(const std::vector<SpanNodePtr>& unordered, End end) {
-    std::vector<SpanNodePtr> nodes = unordered;
+  static void end_in_order(std::vector<SpanNodePtr> nodes, End end) {
     std::ranges::sort(nodes, {}, [](const SpanNodePtr& node) { return node->call.id; });
     for (const SpanNodePtr& node : nodes) {
       if (!node->ended) end(*node);

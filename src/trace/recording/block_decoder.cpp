@@ -7,6 +7,9 @@
 namespace utrace::trace {
 namespace {
 
+// Whether a sink is done is asked of every stage, which takes too long for each event.
+constexpr std::size_t kEventsBetweenQuestions = 64;
+
 // Makes `event` the default of the kind at `index`, if there is such a kind.
 template <std::size_t... Indexes>
 bool become_kind(Event& event, std::uint64_t index, std::index_sequence<Indexes...>) {
@@ -14,6 +17,40 @@ bool become_kind(Event& event, std::uint64_t index, std::index_sequence<Indexes.
 }
 
 }  // namespace
+
+// The events are filled member by member: one that is built whole is then copied, and stalls.
+[[gnu::always_inline]] inline const char* BlockDecoder::decode_probe_event(ShapeTable::Row& row,
+                                                                           EventSink& sink) {
+  const Shape& shape = row.shape;
+  const bool is_entry = shape.kind == Shape::Kind::entry;
+  std::uint64_t time_ns = shapes_.last_time_ns(row) += unzigzag(columns_.times.varint());
+  if (!is_entry) row.result_register += unzigzag(columns_.values.varint());
+  const std::span<std::uint8_t> captured = shapes_.last_captured(row);
+  if (!captured.empty()) toggle_bytes(captured, columns_.values.take(captured.size()));
+  if (columns_.times.failed() || columns_.values.failed()) return "an event is cut short";
+  if (const char* fault = checker_.fault_in_time(shape.thread.tid, time_ns)) return fault;
+  latest_ns_ = std::max(latest_ns_, time_ns);
+
+  const auto fill = [&](auto& event) {
+    event.time_ns = time_ns;
+    event.thread = shape.thread;
+    event.frame = shape.frame;
+    event.captured = captured;
+  };
+  if (is_entry) {
+    auto& entry = std::get<Entry>(entry_);
+    fill(entry);
+    entry.function = shape.function;
+  } else {
+    auto& exit = std::get<Exit>(exit_);
+    fill(exit);
+    exit.tail_call = shape.kind == Shape::Kind::tail_exit;
+    exit.result_register = row.result_register;
+    exit.unwound = shape.kind == Shape::Kind::unwound_exit;
+  }
+  sink.on_event(is_entry ? entry_ : exit_);
+  return nullptr;
+}
 
 Result<> BlockDecoder::decode(Bytes block, EventSink& sink) {
   Cursor sizes(block);
@@ -25,56 +62,31 @@ Result<> BlockDecoder::decode(Bytes block, EventSink& sink) {
   if (sizes.failed()) return fail("a column is cut short");
   shapes_.clear();
 
-  while (columns_.codes.left() > 0 && !sink.done()) {
+  for (std::size_t count = 0; columns_.codes.left() > 0; ++count) {
     const std::uint64_t code = columns_.codes.varint();
+    if ((code == kCodeRecord || count % kEventsBetweenQuestions == 0) && sink.done()) break;
     if (code == kCodeRecord) {
       UTRACE_TRY(decode_record(sink));
       continue;
     }
-    if (code == kCodeNewShape && !add_shape()) return fail("a shape is malformed");
+    if (const char* fault = code == kCodeNewShape ? add_shape() : nullptr) return fail("{}", fault);
     const std::uint64_t index = code == kCodeNewShape ? shapes_.size() - 1 : code - kCodeFirstShape;
     if (index >= shapes_.size()) return fail("an event has an unknown shape");
-    Event& event = read_probe_event(shapes_[index]);
-    if (columns_.times.failed() || columns_.values.failed()) return fail("an event is cut short");
-    if (const char* fault = checker_.fault_in(event, 0)) return fail("{}", fault);
-    latest_ns_ = std::max(latest_ns_, shapes_.last_time_ns(shapes_[index]));
-    sink.on_event(event);
+    if (const char* fault = decode_probe_event(shapes_[index], sink)) return fail("{}", fault);
   }
   return {};
 }
 
-bool BlockDecoder::add_shape() {
-  Shape shape;
-  FieldReader().get(columns_.records, shape);
+const char* BlockDecoder::add_shape() {
+  Shape relative;
+  FieldReader().get(columns_.records, relative);
   if (columns_.records.failed() || shapes_.size() == kMaxShapes ||
-      shape.captured_size > columns_.values.left()) {
-    return false;
+      relative.captured_size > columns_.values.left()) {
+    return "a shape is malformed";
   }
-  shapes_.add(shapes_.toggle_relative(shape));
-  return true;
-}
-
-Event& BlockDecoder::read_probe_event(ShapeTable::Row& row) {
-  const Shape& shape = row.shape;
-  const bool is_entry = shape.kind == Shape::Kind::entry;
-  const std::uint64_t time_ns = shapes_.last_time_ns(row) += unzigzag(columns_.times.varint());
-  if (!is_entry) row.result_register += unzigzag(columns_.values.varint());
-  const std::span<std::uint8_t> captured = shapes_.last_captured(row);
-  const Bytes changes = columns_.values.take(captured.size());
-  for (std::size_t at = 0; at < changes.size(); ++at) captured[at] ^= changes[at];
-
-  if (is_entry) {
-    std::get<Entry>(entry_) = {time_ns, shape.thread, shape.function, shape.frame, captured};
-    return entry_;
-  }
-  std::get<Exit>(exit_) = {time_ns,
-                           shape.thread,
-                           shape.frame,
-                           shape.kind == Shape::Kind::tail_exit,
-                           row.result_register,
-                           captured,
-                           shape.kind == Shape::Kind::unwound_exit};
-  return exit_;
+  const Shape shape = shapes_.toggle_relative(relative);
+  shapes_.add(shape);
+  return checker_.fault_in(shape);
 }
 
 Result<> BlockDecoder::decode_record(EventSink& sink) {

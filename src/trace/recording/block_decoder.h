@@ -20,8 +20,9 @@ class BlockDecoder {
   Tick closing_tick() const;
 
  private:
-  bool add_shape();
-  Event& read_probe_event(ShapeTable::Row& row);
+  // These two give what is wrong, or null.
+  const char* add_shape();
+  const char* decode_probe_event(ShapeTable::Row& row, EventSink& sink);
   Result<> decode_record(EventSink& sink);
 
   Columns<Cursor> columns_;

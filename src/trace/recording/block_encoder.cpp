@@ -36,20 +36,24 @@ BlockEncoder::BlockEncoder()
 }
 
 void BlockEncoder::add(const Event& event) {
+  if (const auto* entry = std::get_if<Entry>(&event)) return add_entry(*entry);
+  if (const auto* exit = std::get_if<Exit>(&event)) return add_exit(*exit);
+  add_record(event);
+}
+
+void BlockEncoder::add_record(const Event& event) {
   if (const auto* note = std::get_if<Note>(&event); note != nullptr && note->live_only) return;
+  record_.clear();
+  put_varint(record_, event.index());
   std::visit(
       [&]<class Kind>(const Kind& record) {
-        if constexpr (std::is_same_v<Kind, Entry>) {
-          add_entry(record);
-        } else if constexpr (std::is_same_v<Kind, Exit>) {
-          add_exit(record);
-        } else {
-          put_varint(columns_.codes, kCodeRecord);
-          put_varint(columns_.records, event.index());
-          FieldWriter(columns_.records).put(record);
+        if constexpr (!std::is_same_v<Kind, Entry> && !std::is_same_v<Kind, Exit>) {
+          FieldWriter(record_).put(record);
         }
       },
       event);
+  columns_.codes.put_varint(kCodeRecord);
+  columns_.records.put(record_);
 }
 
 // This and add_exit name every member, so that a new one cannot go unrecorded.
@@ -68,7 +72,7 @@ void BlockEncoder::add(const Event& event) {
                                 : Shape::Kind::exit;
   const auto size = static_cast<std::uint32_t>(captured.size());
   ShapeTable::Row& row = put_shape_and_time({kind, 0, size, thread, frame}, time_ns);
-  put_varint(columns_.values, zigzag(result_register - row.result_register));
+  columns_.values.put_varint(zigzag(result_register - row.result_register));
   row.result_register = result_register;
   put_captured(row, captured);
 }
@@ -76,61 +80,69 @@ void BlockEncoder::add(const Event& event) {
 ShapeTable::Row& BlockEncoder::put_shape_and_time(const Shape& shape, std::uint64_t time_ns) {
   std::uint16_t& index = shape_by_hash_[hash_of_shape(shape)];
   if (index < shapes_.size() && shapes_[index].shape == shape) {
-    put_varint(columns_.codes, kCodeFirstShape + index);
+    columns_.codes.put_varint(kCodeFirstShape + index);
   } else {
     index = put_new_shape(shape);
   }
   ShapeTable::Row& row = shapes_[index];
   std::uint64_t& last_ns = shapes_.last_time_ns(row);
-  put_varint(columns_.times, zigzag(time_ns - last_ns));
+  columns_.times.put_varint(zigzag(time_ns - last_ns));
   last_ns = time_ns;
   return row;
 }
 
 [[gnu::noinline]] std::size_t BlockEncoder::put_new_shape(Shape shape) {
-  put_varint(columns_.codes, kCodeNewShape);
-  FieldWriter(columns_.records).put(shapes_.toggle_relative(shape));
+  record_.clear();
+  FieldWriter(record_).put(shapes_.toggle_relative(shape));
+  columns_.codes.put_varint(kCodeNewShape);
+  columns_.records.put(record_);
   shapes_.add(shape);
   return shapes_.size() - 1;
 }
 
 void BlockEncoder::put_captured(const ShapeTable::Row& row, Bytes captured) {
+  if (captured.empty()) return;
   const std::span<std::uint8_t> last = shapes_.last_captured(row);
-  for (std::size_t at = 0; at < captured.size(); ++at) {
-    columns_.values.push_back(captured[at] ^ last[at]);
-    last[at] = captured[at];
-  }
+  toggle_bytes(last, captured);
+  columns_.values.put(last);
+  std::ranges::copy(captured, last.begin());
 }
 
-Result<std::string> BlockEncoder::seal() {
+Result<std::string_view> BlockEncoder::seal() {
+  Result<std::string_view> block = pack();
+  for (Column* column : columns_.all()) column->clear();
+  shapes_.clear();
+  return block;
+}
+
+Result<std::string_view> BlockEncoder::pack() {
   ByteBuffer sizes;
   std::size_t total = 0;
-  for (const ByteBuffer* column : columns_.all()) {
+  for (const Column* column : columns_.all()) {
     put_varint(sizes, column->size());
     total += column->size();
   }
   total += sizes.size();
   if (total > kMaxBlockBytes / 2) return fail("an event of {} bytes is too large to record", total);
 
+  constexpr std::size_t kSizeBytes = sizeof(std::uint32_t);
   constexpr std::size_t kRoomForFlushes = 256;
-  std::string block(sizeof(std::uint32_t) + ZSTD_compressBound(total) + kRoomForFlushes, '\0');
-  ZSTD_outBuffer out{block.data(), block.size(), sizeof(std::uint32_t)};
-  const auto pack = [&](const ByteBuffer& part, ZSTD_EndDirective then) {
+  packed_.resize(
+      std::max(packed_.size(), kSizeBytes + ZSTD_compressBound(total) + kRoomForFlushes));
+  ZSTD_outBuffer out{packed_.data(), packed_.size(), kSizeBytes};
+  const auto compress = [&](Bytes part, ZSTD_EndDirective then) {
     ZSTD_inBuffer in{part.data(), part.size(), 0};
     return ZSTD_compressStream2(zstd_.get(), &out, &in, then);
   };
   ZSTD_CCtx_setPledgedSrcSize(zstd_.get(), total);
-  pack(sizes, ZSTD_e_continue);
-  for (ByteBuffer* column : columns_.all()) {
-    pack(*column, ZSTD_e_flush);  // gives each column its own entropy tables
-    column->clear();
-  }
-  shapes_.clear();
-  if (const std::size_t status = pack({}, ZSTD_e_end); status != 0) {
+  compress(sizes, ZSTD_e_continue);
+  // A flush gives each column its own entropy tables.
+  for (const Column* column : columns_.all()) compress(column->bytes(), ZSTD_e_flush);
+  if (const std::size_t status = compress({}, ZSTD_e_end); status != 0) {
     return fail("cannot compress the recording: {}", ZSTD_getErrorName(status));
   }
-  return little_endian(out.pos - sizeof(std::uint32_t))
-      .append(block, sizeof(std::uint32_t), out.pos - sizeof(std::uint32_t));
+  packed_.replace(0, kSizeBytes, little_endian(out.pos - kSizeBytes));
+  return std::string_view(packed_).substr(0, out.pos);
 }
 
 }  // namespace utrace::trace

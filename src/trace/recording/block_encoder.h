@@ -5,6 +5,7 @@
 
 #include "base/result.h"
 #include "trace/recording/block_layout.h"
+#include "trace/recording/column.h"
 
 struct ZSTD_CCtx_s;
 
@@ -20,7 +21,7 @@ class BlockEncoder {
 
   // Seal the block once it is full.
   void add(const Event& event);
-  bool empty() const { return columns_.codes.empty(); }
+  bool empty() const { return columns_.codes.size() == 0; }
   bool full() const {
     return columns_.codes.size() + columns_.times.size() + columns_.values.size() +
                    columns_.records.size() >=
@@ -28,19 +29,23 @@ class BlockEncoder {
            shapes_.size() == kMaxShapes;
   }
 
-  // The block as a file holds it. The next one starts empty.
-  Result<std::string> seal();
+  // The block as a file holds it, valid until the next is sealed. That one starts empty.
+  Result<std::string_view> seal();
 
  private:
   static constexpr std::size_t kFullBytes = 512 << 10;
 
   void add_entry(const Entry& entry);
   void add_exit(const Exit& exit);
+  void add_record(const Event& event);
   ShapeTable::Row& put_shape_and_time(const Shape& shape, std::uint64_t time_ns);
   std::size_t put_new_shape(Shape shape);
   void put_captured(const ShapeTable::Row& row, Bytes captured);
+  Result<std::string_view> pack();
 
-  Columns<ByteBuffer> columns_;
+  Columns<Column> columns_;
+  ByteBuffer record_;
+  std::string packed_;
   ShapeTable shapes_;
   std::vector<std::uint16_t> shape_by_hash_;  // a guess: a shape that is not found is added again
   std::unique_ptr<ZSTD_CCtx_s, std::size_t (*)(ZSTD_CCtx_s*)> zstd_;

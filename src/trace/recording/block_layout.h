@@ -19,14 +19,14 @@ inline constexpr std::size_t kMaxBlockBytes = 16 << 20;                // packed
 inline constexpr std::size_t kMaxShapes = 1 << 16;
 
 // Like data is kept together, which zstd packs smaller and faster.
-template <class Column>
+template <class T>
 struct Columns {
-  Column codes;    // one for each event
-  Column times;    // of entries and exits
-  Column values;   // their result registers and captured bytes
-  Column records;  // new shapes, and all other events
+  T codes;    // one for each event
+  T times;    // of entries and exits
+  T values;   // their result registers and captured bytes
+  T records;  // new shapes, and all other events
 
-  std::array<Column*, 4> all() { return {&codes, &times, &values, &records}; }
+  std::array<T*, 4> all() { return {&codes, &times, &values, &records}; }
 };
 
 inline constexpr std::uint64_t kCodeRecord = 0;
@@ -51,6 +51,20 @@ struct Shape {
           copy);
   }
 };
+
+// Takes captured bytes to their differences from the last ones, and back. `by` is no longer.
+inline void toggle_bytes(std::span<std::uint8_t> bytes, Bytes by) {
+  std::size_t at = 0;
+  for (; at + sizeof(std::uint64_t) <= by.size(); at += sizeof(std::uint64_t)) {
+    std::uint64_t word = 0;
+    std::uint64_t change = 0;
+    std::memcpy(&word, &bytes[at], sizeof word);
+    std::memcpy(&change, &by[at], sizeof change);
+    word ^= change;
+    std::memcpy(&bytes[at], &word, sizeof word);
+  }
+  for (; at < by.size(); ++at) bytes[at] ^= by[at];
+}
 
 // A block's shapes, and the last values of each: the next ones are written as differences.
 class ShapeTable {

@@ -5,9 +5,10 @@
 namespace utrace::trace {
 namespace {
 
-constexpr std::uint64_t kMaxRecordedTimeNs = std::uint64_t{1} << 60;  // 36 years
-constexpr std::size_t kMaxRecordedThreads = 1 << 22;                  // the most that Linux allows
+constexpr std::size_t kMaxRecordedThreads = 1 << 22;  // the most that Linux allows
 constexpr std::size_t kMaxDefinitionBytes = 1 << 30;
+constexpr const char* kHeaderOutOfPlace = "a header is out of place";
+constexpr const char* kUnknownFunction = "an event names an unknown function";
 
 template <class T, class... Kinds>
 constexpr bool kIsOneOf = (std::is_same_v<T, Kinds> || ...);
@@ -15,7 +16,7 @@ constexpr bool kIsOneOf = (std::is_same_v<T, Kinds> || ...);
 }  // namespace
 
 const char* EventChecker::fault_in(Event& event, std::size_t memory) {
-  if (std::holds_alternative<Header>(event) == has_header_) return "a header is out of place";
+  if (std::holds_alternative<Header>(event) == has_header_) return kHeaderOutOfPlace;
   has_header_ = true;
   return std::visit(
       [&]<class Kind>(Kind& record) {
@@ -27,6 +28,13 @@ const char* EventChecker::fault_in(Event& event, std::size_t memory) {
         return fault_in_record(record);
       },
       event);
+}
+
+const char* EventChecker::fault_in(const Shape& shape) const {
+  if (!has_header_) return kHeaderOutOfPlace;
+  if (shape.frame.copy > copies_) return "an event names an unknown copy";
+  return shape.kind == Shape::Kind::entry && shape.function >= functions_ ? kUnknownFunction
+                                                                          : nullptr;
 }
 
 template <class Kind>
@@ -42,41 +50,32 @@ const char* EventChecker::fault_in_record(Kind& record) {
   if constexpr (std::is_same_v<Kind, InlinedCopy>) {
     if (record.id != ++copies_ || record.parent >= record.id) return "a copy is out of order";
   }
-  if constexpr (kIsOneOf<Kind, Entry, Exit>) {
-    if (record.frame.copy > copies_) return "an event names an unknown copy";
-  }
   if constexpr (requires { FunctionId{record.function}; }) {
-    if (record.function >= functions_) return "an event names an unknown function";
+    if (record.function >= functions_) return kUnknownFunction;
   }
   if constexpr (requires { FunctionId{record.functions[0]}; }) {
     for (const FunctionId function : record.functions) {
-      if (function >= functions_) return "an event names an unknown function";
+      if (function >= functions_) return kUnknownFunction;
     }
   }
-  if constexpr (requires { record.time_ns; }) {
-    if (record.time_ns > kMaxRecordedTimeNs) return "a time is out of range";
-  }
-  if constexpr (kIsOneOf<Kind, Entry, Exit, StackMove, Lifecycle>) {
-    if (!keep_in_order(record.thread.tid, record.time_ns)) return "it has too many threads";
+  if constexpr (kIsOneOf<Kind, StackMove, Lifecycle>) {
+    if (const char* fault = fault_in_time(record.thread.tid, record.time_ns)) return fault;
+  } else if constexpr (requires { record.time_ns; }) {
+    if (record.time_ns > kMaxTimeNs) return kTimeOutOfRange;
   }
   if constexpr (std::is_same_v<Kind, TrackedValue>) return "it holds a derived event";
   if constexpr (std::is_same_v<Kind, Lifecycle>) {
-    if (record.kind == Lifecycle::Kind::thread_exit ||
-        record.kind == Lifecycle::Kind::process_exit) {
+    if (record.ends_thread()) {
       last_time_of_thread_.erase(record.thread.tid);
-      recent_threads_[record.thread.tid % recent_threads_.size()] = nullptr;
+      recent_threads_[record.thread.tid % kRecentThreads] = {};
     }
   }
   return nullptr;
 }
 
-bool EventChecker::keep_in_order(std::uint32_t tid, std::uint64_t& time_ns) {
-  ThreadTime*& recent = recent_threads_[tid % recent_threads_.size()];
-  if (recent == nullptr || recent->first != tid) {
-    recent = &*last_time_of_thread_.try_emplace(tid).first;
-  }
-  std::uint64_t& last_ns = recent->second;
-  last_ns = time_ns = std::max(time_ns, last_ns);
+bool EventChecker::recall(std::uint32_t tid, RecentThread& place) {
+  if (place.tid) last_time_of_thread_[*place.tid] = place.last_ns;
+  place = {tid, last_time_of_thread_[tid]};
   return last_time_of_thread_.size() <= kMaxRecordedThreads;
 }
 

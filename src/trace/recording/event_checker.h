@@ -1,9 +1,11 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
+#include <optional>
 #include <unordered_map>
 
-#include "trace/event.h"
+#include "trace/recording/block_layout.h"
 
 namespace utrace::trace {
 
@@ -13,17 +15,33 @@ namespace utrace::trace {
 // It knows a new kind of event by its members' names: `time_ns`, `function` and `functions`.
 class EventChecker {
  public:
-  // What is wrong with `event`, which takes `memory` bytes, or null. A time that goes back is
-  // raised instead, as that is no reason to lose the rest of a recording.
+  // Each gives what is wrong, or null. `event` is no entry or exit, and takes `memory` bytes.
   const char* fault_in(Event& event, std::size_t memory);
+  // Of entries and exits, all but the time is checked once for each shape.
+  const char* fault_in(const Shape& shape) const;
+  // A time that goes back is raised instead, as that is no reason to lose the rest of a recording.
+  const char* fault_in_time(std::uint32_t tid, std::uint64_t& time_ns) {
+    if (time_ns > kMaxTimeNs) return kTimeOutOfRange;
+    RecentThread& recent = recent_threads_[tid % kRecentThreads];
+    if (recent.tid != tid && !recall(tid, recent)) return "it has too many threads";
+    recent.last_ns = time_ns = std::max(time_ns, recent.last_ns);
+    return nullptr;
+  }
   bool has_header() const { return has_header_; }
 
  private:
-  using ThreadTime = std::pair<const std::uint32_t, std::uint64_t>;
+  struct RecentThread {
+    std::optional<std::uint32_t> tid;
+    std::uint64_t last_ns = 0;  // later than what the map has
+  };
+  static constexpr std::uint64_t kMaxTimeNs = std::uint64_t{1} << 60;  // 36 years
+  static constexpr const char* kTimeOutOfRange = "a time is out of range";
+  static constexpr std::size_t kRecentThreads = 64;
 
   template <class Kind>
   const char* fault_in_record(Kind& record);
-  bool keep_in_order(std::uint32_t tid, std::uint64_t& time_ns);
+  // Gives the thread that place. False if there are too many in all.
+  bool recall(std::uint32_t tid, RecentThread& place);
 
   bool has_header_ = false;
   std::size_t modules_ = 0;
@@ -31,7 +49,7 @@ class EventChecker {
   std::size_t copies_ = 0;
   std::size_t definition_bytes_ = 0;
   std::unordered_map<std::uint32_t, std::uint64_t> last_time_of_thread_;
-  std::array<ThreadTime*, 64> recent_threads_ = {};  // spares most look-ups
+  std::array<RecentThread, kRecentThreads> recent_threads_;  // spares most look-ups
 };
 
 }  // namespace utrace::trace

@@ -47,11 +47,12 @@ class FieldWriter {
   template <class T>
   void put(const T& value) {
     if constexpr (Record<T>) {
-      ByteBuffer members;
-      FieldWriter inner(members);
+      const std::size_t start = out_.size();
       // `fields` serves reading too, so it is not const.
-      const_cast<T&>(value).fields([&](const auto&... member) { (inner.put(member), ...); });
-      put_sized(out_, members);
+      const_cast<T&>(value).fields([&](const auto&... member) { (this->put(member), ...); });
+      std::array<std::uint8_t, kLongestVarint> size;
+      const auto size_end = write_varint(size.begin(), out_.size() - start);
+      out_.insert(out_.begin() + start, size.begin(), size_end);
     } else if constexpr (std::is_same_v<T, double>) {
       put_varint(out_, std::bit_cast<std::uint64_t>(value));
     } else if constexpr (std::is_signed_v<T>) {

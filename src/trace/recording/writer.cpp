@@ -26,8 +26,8 @@ void RecordingWriter::add_block(std::string_view block) {
 
 Result<> RecordingWriter::finish() {
   flush();
-  if (bytes_written_ > 0) write(kRecordingEnd);
-  if (!status_ && bytes_written_ > 0) {
+  if (begun_) write(kRecordingEnd);
+  if (!status_ && begun_) {
     return fail("{}; the recording holds what came before", status_.error().message);
   }
   return status_;
@@ -35,7 +35,7 @@ Result<> RecordingWriter::finish() {
 
 void RecordingWriter::flush() {
   if (!status_ || encoder_.empty()) return;
-  if (const Result<std::string> block = encoder_.seal()) {
+  if (const Result<std::string_view> block = encoder_.seal()) {
     write(*block);
   } else {
     status_ = Failure(block.error());
@@ -43,11 +43,10 @@ void RecordingWriter::flush() {
 }
 
 void RecordingWriter::write(std::string_view bytes) {
-  const std::string preamble = bytes_written_ == 0 ? recording_preamble() : "";
-  if (status_) status_ = file_.write(preamble);
+  if (status_ && !begun_) status_ = file_.write(recording_preamble());
   if (status_) status_ = file_.write(bytes);
   if (status_) status_ = file_.commit();
-  if (status_) bytes_written_ += preamble.size() + bytes.size();
+  if (status_) begun_ = true;
 }
 
 }  // namespace utrace::trace

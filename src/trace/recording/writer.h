@@ -18,8 +18,6 @@ class RecordingWriter final : public EventSink {
   bool done() const override { return !status_; }
   Result<> finish() override;
 
-  std::uint64_t bytes_written() const { return bytes_written_; }
-
  private:
   void flush();
   void write(std::string_view bytes);
@@ -27,7 +25,7 @@ class RecordingWriter final : public EventSink {
   StagedFile file_;
   BlockEncoder encoder_;
   Result<> status_;
-  std::uint64_t bytes_written_ = 0;
+  bool begun_ = false;  // the file holds a block
   std::uint64_t next_flush_ns_ = 0;
 };
 

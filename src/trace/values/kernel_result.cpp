@@ -24,7 +24,6 @@ const char* kernel_error_name(int code) {
 }  // namespace
 
 int kernel_error(const FunctionInfo& function, std::uint64_t result_register) {
-  constexpr std::int64_t kLargestKernelError = 4095;
   if (!function.in_kernel() || function.values.returns != ValueLayouts::Returns::value) return 0;
   const ValueType& type = function.values.result.types.back();
   const bool can_fail =
@@ -33,7 +32,7 @@ int kernel_error(const FunctionInfo& function, std::uint64_t result_register) {
   const std::int64_t number = type.size == sizeof(std::int32_t)
                                   ? static_cast<std::int32_t>(result_register)
                                   : static_cast<std::int64_t>(result_register);
-  return number < 0 && number >= -kLargestKernelError ? static_cast<int>(-number) : 0;
+  return is_negated_errno(number) ? static_cast<int>(-number) : 0;
 }
 
 std::optional<Value> kernel_result(const FunctionInfo& function, std::uint64_t result_register) {

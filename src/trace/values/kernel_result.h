@@ -6,6 +6,11 @@
 
 namespace utrace::trace {
 
+inline bool is_negated_errno(__int128 number) {
+  constexpr int kLargestErrno = 4095;
+  return number < 0 && number >= -kLargestErrno;
+}
+
 // The error number, or 0 where the call did not fail or is not the kernel's.
 int kernel_error(const FunctionInfo& function, std::uint64_t result_register);
 

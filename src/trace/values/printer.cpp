@@ -35,7 +35,7 @@ class ObjectPrinter {
   }
 
  private:
-  static Value composed(const std::string& text) { return {Value::Kind::text, text, text}; }
+  static Value composed(std::string_view text) { return spelled_value(Value::Kind::text, text); }
 
   Value opaque(const ValueType& type) const {
     return composed(syntax_ == Syntax::rust && !type.name.empty() ? printable(type.name) + " { .. }"

@@ -14,11 +14,10 @@ namespace utrace::trace {
 namespace {
 
 using TextBuffer = std::array<std::uint8_t, kLongestCopy>;
-constexpr std::string_view kCutMark = "...";
 
-Value number_value(const std::string& digits) { return {Value::Kind::number, digits, digits}; }
+Value number_value(std::string_view digits) { return spelled_value(Value::Kind::number, digits); }
 
-Value word_value(const std::string& text) { return {Value::Kind::text, text, text}; }
+Value word_value(std::string_view text) { return spelled_value(Value::Kind::text, text); }
 
 // Only invalid bytes are escaped: JSON has its own way with control characters.
 std::string valid_utf8(std::string_view text) {
@@ -161,13 +160,17 @@ Value value_of_bits(const Object& object, ValueLayouts::Syntax syntax) {
       return quoted_value(error_message(static_cast<int>(*bits)), '"');
     default:
       if (*bits > 1) return unknown_value();
-      return {Value::Kind::boolean, *bits != 0 ? "true" : "false", *bits != 0 ? "true" : "false"};
+      return spelled_value(Value::Kind::boolean, *bits != 0 ? "true" : "false");
   }
 }
 
 }  // namespace
 
 Value unknown_value() { return {Value::Kind::unknown, "?"}; }
+
+Value spelled_value(Value::Kind kind, std::string_view text) {
+  return {kind, std::string(text), std::string(text), {}, {}, {}};
+}
 
 Value address_value(std::optional<std::uint64_t> address, ValueLayouts::Syntax syntax) {
   constexpr std::array kNullByLanguage{"NULL", "nullptr", "0x0", "nil"};

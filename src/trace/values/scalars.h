@@ -8,6 +8,8 @@
 namespace utrace::trace {
 
 Value unknown_value();
+// A value whose JSON is its text.
+Value spelled_value(Value::Kind kind, std::string_view text);
 
 // Nothing for a record, a sequence or another type that has parts.
 std::optional<Value> scalar_value(const Object& object, ValueLayouts::Syntax syntax);

@@ -1,6 +1,5 @@
 #include "views/export/kernel_tracks.h"
 
-#include "analysis/thread_spans.h"
 #include "base/overloaded.h"
 #include "views/kernel_text.h"
 
@@ -20,7 +19,7 @@ void KernelTracks::on_event(const trace::Event& event) {
                  [](const auto&) {},
              },
              event);
-  if (const trace::ThreadId* ended = analysis::ended_thread(event)) threads_.erase(ended->tid);
+  if (const trace::ThreadId* ended = trace::ended_thread(event)) threads_.erase(ended->tid);
 }
 
 void KernelTracks::forget_all() {

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <set>
 
-#include "analysis/thread_spans.h"
 #include "base/overloaded.h"
 #include "base/text.h"
 #include "views/call_json.h"
@@ -153,11 +152,9 @@ class Timeline final : public analysis::CallSink {
   }
 
   void show(const trace::Lifecycle& step) {
-    const trace::Event event = step;
-    const bool ends = analysis::ended_thread(event) != nullptr;
-    if (!ends || mark_of(context_.catalog, event))
+    if (!step.ends_thread() || mark_of(context_.catalog, step))
       format_->mark(tracks_.thread_track(step.thread), step.time_ns, lifecycle_text(step));
-    if (ends) tracks_.forget(step.thread);
+    if (step.ends_thread()) tracks_.forget(step.thread);
   }
 
   void show(const trace::Tick& tick) {

@@ -118,6 +118,38 @@ TEST_F(MatcherTest, NestsCallsAndMarksRecursion) {
   EXPECT_EQ(calls[2].self_ns(), 20U);
 }
 
+// Looking through all open frames for each `twin` would take minutes.
+TEST_F(MatcherTest, DeepRecursionIsNotSearchedForEachCall) {
+  constexpr trace::FunctionId twin = h + 64;
+  constexpr std::uint64_t kDepth = 100'000;
+  for (trace::FunctionId id = loop + 1; id <= twin; ++id) send(trace::FunctionInfo{.id = id});
+  enter(g, 0);
+  for (std::uint64_t depth = 1; depth <= kDepth; ++depth) {
+    enter(h, 16 * depth);
+    for (const trace::FunctionId callee : {twin, trace::FunctionId{g}}) {
+      enter(callee, 16 * depth + 8), leave(16 * depth + 8);
+      ASSERT_EQ(calls.back().recursive, callee == g);
+    }
+    calls.clear();
+  }
+}
+
+TEST_F(MatcherTest, ACallHasNothingOfTheOneThatWasInItsPlace) {
+  const ByteBuffer bytes = {1, 2, 3};
+  enter(f, 0);
+  send(trace::Entry{now += 10, thread, f, at(16), bytes});
+  enter(h, 32), leave(32);
+  send(trace::Exit{now += 10, thread, at(16), false, 7, bytes});
+  enter(g, 16);
+  EXPECT_EQ(result(), "h 2 return 10; f 1 return 30; g 1 open; f 0 open");
+  EXPECT_EQ(calls[1].values.at_exit, bytes);
+  const Call& second = calls[2];
+  EXPECT_TRUE(second.values.at_entry.empty() && second.values.at_exit.empty());
+  EXPECT_EQ(second.values.result_register, 0U);
+  EXPECT_EQ(second.children_ns, 0U);
+  EXPECT_FALSE(second.recursive);
+}
+
 TEST_F(MatcherTest, ExitWithoutEntryBeganBeforeAttach) {
   leave(0), enter(f, 0);
   EXPECT_EQ(result(), "f 0 open");

@@ -73,6 +73,18 @@ TEST(Filters, SlowAndFailedCallsKeepTheirCallers) {
   EXPECT_EQ(with_outcome({.min_duration_ns = 31'000, .failed = true}), "");
 }
 
+TEST(Filters, ErrorsSaysThatAnInlinedCallHasNoResultToJudge) {
+  const trace::FrameKey frame{.slot = 64, .copy = 1};
+  Script script;
+  script.call("parse", 1).add(trace::InlinedCopy{.id = 1});
+  script.add(trace::Entry{2'000, {1, 2}, 0, frame}).add(trace::Exit{3'000, {1, 2}, frame});
+  CheckedCalls shown;
+  trace::Catalog catalog;
+  const auto filter = make_outcome_filter({.failed = true, .catalog = &catalog}, shown);
+  EXPECT_TRUE(script.play(catalog, *filter));
+  EXPECT_THAT(shown.notes, testing::ElementsAre(testing::HasSubstr("could not judge 1 call ")));
+}
+
 TEST(Filters, AnOpenCallCanBeSlowAndALostOneIsNot) {
   EXPECT_EQ(with_outcome({1'000}, Script().enter("hung").wait_us(5)), "hung");
   EXPECT_EQ(with_outcome({1'000}, Script().enter("gone").wait_us(5).lose(1)), "");

@@ -170,6 +170,23 @@ TEST_F(FlightRecorderTest, FibersAndForkedChildrenKeepTheirEarlierCalls) {
   EXPECT_EQ(window.calls[kMain].at(0).end, CallEnd::returned);
 }
 
+TEST_F(FlightRecorderTest, ACallWhoseProbesPausedBeforeTheWindowIsLostAndNoError) {
+  using State = trace::Coverage::State;
+  start("exit");
+  enter(kCheckout, 8000);
+  enter(kMain, 7500);
+  send(trace::Coverage{now_ns_, State::paused, {kCheckout}});
+  send(trace::Coverage{now_ns_, State::on, {kCheckout}});
+  enter(kCheckout, 7200);
+  work(5);
+  for (const std::uint64_t slot : {7200, 7500, 9000}) leave(slot);
+  Window window = written();
+  EXPECT_EQ(window.calls[kCheckout].at(0).end, CallEnd::returned);
+  EXPECT_EQ(window.calls[kMain].at(0).caller, kCheckout);
+  EXPECT_EQ(window.calls[kCheckout].at(1).end, CallEnd::lost);
+  EXPECT_FALSE(window.calls[kCheckout].at(1).error);
+}
+
 TEST_F(FlightRecorderTest, MemoryStaysFlatWhileThreadsComeAndGo) {
   start("checkout > 1h");
   std::uint32_t tid = 100;

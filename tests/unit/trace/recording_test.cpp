@@ -80,14 +80,15 @@ std::vector<Event> after_definitions(const std::vector<Event>& rest) {
 
 // `variety` is how many values a member takes, and so how often a shape comes again.
 std::vector<Event> random_events(unsigned seed, int count, std::uint64_t variety) {
-  static const ByteBuffer kNoise = {1, 200, 0, 0, 77, 3, 255, 9, 9, 128, 4, 5};
+  static const ByteBuffer kNoise = {1,   200, 0, 0, 77, 3,   255, 9,  9,
+                                    128, 4,   5, 0, 61, 250, 8,   13, 2};
   std::mt19937_64 random(seed);
   const auto any = [&] { return random() % variety * 0x9e3779b97f4a7c15; };
   std::vector<Event> events;
   for (std::uint64_t time_ns = 0; count-- > 0; time_ns += random() >> (36 + random() % 28)) {
     const ThreadId thread{7, static_cast<std::uint32_t>(any())};
     const FrameKey frame{any(), any(), any()};
-    const Bytes captured = Bytes(kNoise).subspan(random() % 6, random() % 2 * 6);
+    const Bytes captured = Bytes(kNoise).subspan(random() % 6, random() % 3 * 6);
     switch (random() % 40) {
       case 0: events.emplace_back(Gap{time_ns, Gap::Scope::thread, thread, random()}); break;
       case 1: events.emplace_back(Coverage{time_ns, Coverage::State::paused, {0, 1}}); break;
@@ -172,6 +173,7 @@ TEST(Recording, OtherFilesAndVersionsAreRefusedByName) {
 TEST(Recording, WhatViewsIndexByIsChecked) {
   const std::pair<Event, const char*> faults[] = {
       {Entry{.function = 2}, "unknown function"},
+      {Exit{.frame = {.copy = 1}}, "unknown copy"},
       {Coverage{.functions = {0, 2}}, "unknown function"},
       {FunctionInfo{3}, "function is out of order"},
       {FunctionInfo{.id = 2, .module = 1}, "unknown module"},
@@ -186,6 +188,7 @@ TEST(Recording, WhatViewsIndexByIsChecked) {
     EXPECT_EQ(replayed.events.size(), 5U + 1);
     EXPECT_TRUE(replayed.ends_with_tick);
   }
+  EXPECT_THAT(replay_bytes(record_events({Exit{}})).error, HasSubstr("header is out of place"));
   EXPECT_THAT(replay_bytes(record_events({Tick{}})).error, HasSubstr("header is out of place"));
 }
 
@@ -196,6 +199,15 @@ TEST(Recording, TimeDoesNotGoBackWithinAThread) {
   EXPECT_EQ(replayed.events.at(7), fingerprint(Exit{90, {1, 1}}));
 }
 
+TEST(Recording, AThreadKeepsItsTimeAmongManyOthers) {
+  std::vector<Event> events{Entry{90, {1, 1}}};
+  for (std::uint32_t tid = 2; tid < 200; ++tid) events.emplace_back(Entry{70, {1, tid}});
+  events.emplace_back(Exit{80, {1, 1}});
+  const Replayed replayed = replay_bytes(record_events(after_definitions(events)));
+  EXPECT_EQ(replayed.events.at(5 + 64), fingerprint(Entry{70, {1, 65}}));
+  EXPECT_EQ(replayed.events.at(5 + 199), fingerprint(Exit{90, {1, 1}}));
+}
+
 TEST(Recording, UnknownKindsOfEventAreCountedAndSkipped) {
   const ByteBuffer block = {2, 0, 0, 6, kCodeRecord, kCodeRecord, 120, 2, 0xff, 0xff, 2, 0};
   Replayed replayed;
@@ -203,6 +215,13 @@ TEST(Recording, UnknownKindsOfEventAreCountedAndSkipped) {
   ASSERT_TRUE(decoder.decode(block, replayed));
   EXPECT_EQ(decoder.unknown_events(), 1U);
   EXPECT_THAT(replayed.events, ::testing::ElementsAre(fingerprint(Header{})));
+}
+
+TEST(Recording, AnEventThatIsTooLargeDoesNotStayInTheEncoder) {
+  BlockEncoder encoder;
+  encoder.add(Note{std::string(kMaxBlockBytes, 'x')});
+  EXPECT_THAT(encoder.seal().error().message, HasSubstr("too large to record"));
+  EXPECT_TRUE(encoder.empty());
 }
 
 TEST(Recording, AFullDiskEndsTheRunWithAnError) {
