@@ -126,7 +126,7 @@ CaptureProgramId ValuePlanner::with_arguments(CaptureProgramId entry_program,
 }
 
 std::vector<std::string> ValuePlanner::unmatched_result_types() const {
-  return state_->options.results ? state_->stated.unmatched() : std::vector<std::string>();
+  return state_->stated.unmatched();
 }
 
 const std::vector<capture_program>& ValuePlanner::programs() const { return state_->programs; }
