@@ -132,7 +132,7 @@ Result<trace::Listing> list_functions(const CaptureOptions& options, const std::
     files.insert(files.end(), mapped.files.begin(), mapped.files.end());
     listing.header.pids.push_back(process.pid());
     if (const auto status = read_status(process.pid()))
-      rules.probes = safe_for(*status, rules.probes);
+      rules.probes = safe_for(process.environment(), safe_for(*status, rules.probes));
   }
   for (const ProgramFile& program : files) {
     if (!program.is_executable) continue;

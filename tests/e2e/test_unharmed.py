@@ -166,3 +166,16 @@ def test_uretprobes_go_once_the_target_catches_a_profiling_signal():
             wait_until(lambda: len(code_differences(target.pid)) > sites)
             assert tell(target) == "42"
             assert [call["ret"] for call in tracer.stop().calls()] == [42]
+
+
+def test_no_probe_goes_on_a_call_where_glibc_is_to_turn_a_shadow_stack_on():
+    """The kernel's emulation of `call` does not push on it."""
+    program = build("core/callers.c")
+    code = program.read_bytes()
+
+    def on_calls(*launcher):
+        found = utrace("list", "--json", "--", *launcher, program).of_type("match")
+        return sum(code[site] == 0xE8 for match in found for site in match["sites"])
+
+    assert on_calls() > 0
+    assert on_calls("env", "GLIBC_TUNABLES=glibc.cpu.hwcaps=SHSTK") == 0

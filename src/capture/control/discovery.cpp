@@ -81,7 +81,8 @@ Result<> Discovery::add_file(Target& target, FileKey key, const ProgramFile& fil
     return fail("{} is a Go program, which a uretprobe would crash: leave out --exit-probes",
                 file.name);
   }
-  if (file.is_executable) restrict_to(safe_for(*binary, table_.options()));
+  if (file.is_executable)
+    restrict_to(safe_for(target.process.environment(), safe_for(*binary, table_.options())));
   const ModuleId id = table_.add_module(key, std::move(opened), binary);
   modules_.emplace(key, id);
   mailbox_.post(trace::ModuleInfo{id, file.name, binary->build_id()});

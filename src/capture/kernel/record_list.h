@@ -7,7 +7,8 @@
 
 namespace utrace::capture {
 
-// Records of any size in one buffer, each behind its size. Clearing it keeps the memory.
+// Records of any size in one buffer, each behind its size, and aligned as in a ring: their sizes
+// are multiples of 8. Clearing it keeps the memory.
 class RecordList {
  public:
   class Iterator {

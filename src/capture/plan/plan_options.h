@@ -39,7 +39,8 @@ struct PlanOptions {
            !(shadow_stack && instruction.flow == Flow::call);
   }
   Site site_on(const Instruction& instruction) const {
-    return {instruction.address, is_emulated(instruction) ? Probing::emulated : Probing::stepped};
+    return {instruction.address, is_emulated(instruction) ? Probing::emulated : Probing::stepped,
+            instruction.flow == Flow::call};
   }
 };
 

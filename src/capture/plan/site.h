@@ -73,6 +73,7 @@ struct ExitRole {
 struct Site {
   VirtualAddress address{};
   Probing probing = Probing::stepped;
+  bool on_call = false;
   bool on_return = false;  // a uretprobe
   // An exit in the caller, this many bytes past the return address.
   std::optional<std::uint8_t> past_return;

@@ -248,12 +248,15 @@ std::vector<FunctionId> ProbeTable::restrict_to(const PlanOptions& options) {
   for (Module& module : modules_) module.planner.reset();
   const auto is_forbidden = [&](SiteId id) {
     const Site& site = sites_[id].site;
-    return site.on_return && options.exit_probes == ExitProbes::sites;
+    return (site.on_return && options.exit_probes == ExitProbes::sites) ||
+           (site.on_call && options.shadow_stack);
   };
   std::vector<FunctionId> changed;
   for (FunctionId id = 0; id < functions_.size(); ++id) {
     if (std::ranges::none_of(functions_[id].sites, is_forbidden)) continue;
-    if (!replan(id)) functions_[id].state = ProbedFunction::State::off;
+    // Inlined copies are not planned again.
+    if (!replan(id) || std::ranges::any_of(functions_[id].sites, is_forbidden))
+      functions_[id].state = ProbedFunction::State::off;
     changed.push_back(id);
   }
   return changed;

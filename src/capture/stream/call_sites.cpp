@@ -35,6 +35,12 @@ void CallSites::update(AddressSpace space) {
   };
   if (!std::ranges::all_of(known.space.regions, is_kept)) known.asked.clear();
   known.space = std::move(space);
+  recent_ = {};
+}
+
+void CallSites::forget(Pid pid) {
+  processes_.erase(pid);
+  recent_ = {};
 }
 
 const AddressSpace::Region* CallSites::region_at(Known& known, std::uint64_t address) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <map>
 #include <memory>
 #include <unordered_map>
@@ -30,7 +31,12 @@ class CallSites {
   explicit CallSites(std::vector<std::string> debug_files) : debug_files_(std::move(debug_files)) {}
 
   void update(AddressSpace space);
-  void forget(Pid pid) { processes_.erase(pid); }
+  void forget(Pid pid);
+  // Quick, and right for most addresses that were asked for before.
+  bool was_just_asked(Pid pid, std::uint64_t return_address) {
+    const std::pair asked(pid, return_address);
+    return std::exchange(recent_[return_address % recent_.size()], asked) == asked;
+  }
   // Nothing for an address that was asked for before, or that lies in no file.
   std::optional<trace::CallSiteInfo> describe_once(Pid pid, std::uint64_t return_address);
 
@@ -46,6 +52,7 @@ class CallSites {
 
   std::vector<std::string> debug_files_;
   std::unordered_map<Pid, Known> processes_;
+  std::array<std::pair<Pid, std::uint64_t>, 256> recent_{};
   std::map<FileKey, Result<symbolizer::Binary>> binaries_;
   std::map<FileKey, symbolizer::InlineReader> inlines_;
   std::map<FileKey, std::shared_ptr<const Fd>> files_;

@@ -57,8 +57,7 @@ void RecordDecoder::deliver_event(std::uint64_t time_ns, trace::Event& event) {
                  [&](trace::FunctionInfo&) { gates_.push_back({kNeverOn}); },
                  [&](trace::ThreadState& state) {
                    state.time_ns = since_start(time_ns);
-                   if (threads_.contains(state.thread.tid))
-                     tell_name(state.thread, thread_of(state.thread));
+                   if (threads_.contains(state.thread.tid)) tell_name(thread_of(state.thread));
                  },
                  [&](trace::Coverage& coverage) {
                    coverage.time_ns = since_start(time_ns);
@@ -77,20 +76,22 @@ void RecordDecoder::deliver_event(std::uint64_t time_ns, trace::Event& event) {
   sink_.on_event(event);
 }
 
-RecordDecoder::Thread& RecordDecoder::thread_of(trace::ThreadId id) {
+RecordDecoder::Thread& RecordDecoder::find_thread(trace::ThreadId id) {
   Thread& thread = threads_[id.tid];
-  if (thread.pid != id.pid) {
-    thread = {id.pid};
-    ++processes_[id.pid].threads;
+  if (thread.process == nullptr || thread.id != id) {
+    thread = {id, &processes_[id.pid]};
+    ++thread.process->threads;
   }
   return thread;
 }
 
-void RecordDecoder::tell_name(trace::ThreadId id, Thread& thread) {
-  if (!std::exchange(thread.name_told, true)) sink_.on_event(trace::ThreadName{id, thread.name});
+void RecordDecoder::tell_name(Thread& thread) {
+  if (!std::exchange(thread.name_told, true))
+    sink_.on_event(trace::ThreadName{thread.id, thread.name});
 }
 
 void RecordDecoder::forget_thread(trace::ThreadId id) {
+  recent_threads_[id.tid % recent_threads_.size()] = nullptr;
   threads_.erase(id.tid);
   if (--processes_[id.pid].threads > 0) return;
   processes_.erase(id.pid);
@@ -98,12 +99,14 @@ void RecordDecoder::forget_thread(trace::ThreadId id) {
   if (options_.call_sites) options_.call_sites->forget(id.pid);
 }
 
-void RecordDecoder::mark_losses(Thread& thread, trace::ThreadId id, std::uint32_t losses,
-                                std::uint64_t time_ns) {
-  const std::uint32_t count = losses - thread.losses.value_or(losses);
+// The scheduler's records for a thread are stamped beside its own, so its count can seem to go
+// back.
+void RecordDecoder::mark_losses(Thread& thread, std::uint32_t losses, std::uint64_t time_ns) {
+  if (!thread.losses) thread.losses = losses;
+  const std::uint32_t count = losses - *thread.losses;
+  if (static_cast<std::int32_t>(count) <= 0) return;
   thread.losses = losses;
-  if (count != 0)
-    sink_.on_event(trace::Gap{since_start(time_ns), trace::Gap::Scope::thread, id, count});
+  sink_.on_event(trace::Gap{since_start(time_ns), trace::Gap::Scope::thread, thread.id, count});
 }
 
 // Threads read the count at slightly different moments, so it can seem to go back.
@@ -116,32 +119,31 @@ void RecordDecoder::mark_any_losses(std::uint32_t losses, std::uint64_t time_ns)
 void RecordDecoder::mark_final_losses(shared_state& shared, std::uint64_t time_ns) {
   mark_any_losses(live(shared.losses), time_ns);
   for (auto& [tid, thread] : threads_) {
-    mark_losses(thread, {thread.pid, tid}, live(shared.thread_losses[tid % THREAD_CELLS]), time_ns);
+    mark_losses(thread, live(shared.thread_losses[tid % THREAD_CELLS]), time_ns);
   }
 }
 
 void RecordDecoder::decode(Bytes record) {
-  const auto header = *read_at<record_header>(record, 0);
+  // The ring aligns its records, and a copy of each would cost more than all that follows.
+  const auto& header = *reinterpret_cast<const record_header*>(record.data());
   if (header.time_ns < options_.start_ns) return;  // from while the probes went in
   if (mailbox_.has_due(header.time_ns)) advance_to(header.time_ns);
+  Thread& thread = thread_of({header.pid, header.tid});
   const bool is_hit = header.kind <= RECORD_MOVE;
+  // While only some of a process's probes are live, an entry's exit could go unseen.
+  const Lifetime& process = *thread.process;
+  if (is_hit && (process.live_ns <= process.exec_ns || header.time_ns < process.live_ns)) return;
+  if (header.all_losses != all_losses_) mark_any_losses(header.all_losses, header.time_ns);
+  if (header.thread_losses != thread.losses)
+    mark_losses(thread, header.thread_losses, header.time_ns);
   if (is_hit) {
-    // While only some of a process's probes are live, an entry's exit could go unseen.
-    const auto process = processes_.find(header.pid);
-    if (process == processes_.end() || process->second.live_ns <= process->second.exec_ns ||
-        header.time_ns < process->second.live_ns) {
-      return;
-    }
-  }
-  const trace::ThreadId id{header.pid, header.tid};
-  Thread& thread = thread_of(id);
-  mark_any_losses(header.all_losses, header.time_ns);
-  mark_losses(thread, id, header.thread_losses, header.time_ns);
-  if (is_hit) {
-    decode_hit(*read_at<hit_record>(record, 0),
-               completer_.complete(header, record.subspan(sizeof(hit_record))), thread);
+    const Bytes captured = record.subspan(sizeof(hit_record));
+    decode_hit(
+        reinterpret_cast<const hit_record&>(header),
+        captured.empty() ? captured : without_trailing_zeros(completer_.complete(header, captured)),
+        thread);
   } else if (header.kind >= RECORD_THREAD_STATE) {
-    tell_name(id, thread);
+    tell_name(thread);
     options_.kernel->decode(record, since_start(header.time_ns));
   } else {
     decode_task(*read_at<task_record>(record, 0), thread);
@@ -163,16 +165,14 @@ void RecordDecoder::decode_hit(const hit_record& hit, Bytes captured, Thread& th
   const record_header& header = hit.header;
   const SiteMeaning& site = sites_[header.detail];
   const std::uint64_t time_ns = since_start(header.time_ns);
-  const trace::ThreadId id{header.pid, header.tid};
   const trace::FrameKey frame{hit.goroutine, hit.slot, hit.return_address};
   if (header.kind == RECORD_MOVE) {
     thread.last_entry = {};
-    sink_.on_event(trace::StackMove{time_ns, id, site.move, hit.goroutine, hit.slot});
+    sink_.on_event(trace::StackMove{time_ns, thread.id, site.move, hit.goroutine, hit.slot});
   } else if (header.kind == RECORD_EXIT) {
     thread.last_entry.exited = true;
     if (thread.last_entry.site != header.detail) thread.last_entry = {};
-    sink_.on_event(trace::Exit{time_ns, id, frame, site.tail_call, hit.result,
-                               without_trailing_zeros(captured)});
+    tell(exit_, trace::Exit{time_ns, thread.id, frame, site.tail_call, hit.result, captured});
   } else {
     if (site.entry_of != trace::kNoFunction && gates_[site.entry_of].entry_site == header.detail)
       decode_entry(hit, captured, thread);
@@ -184,18 +184,17 @@ void RecordDecoder::decode_entry(const hit_record& hit, Bytes captured, Thread& 
   const record_header& header = hit.header;
   const trace::FunctionId function = sites_[header.detail].entry_of;
   if (header.time_ns < gates_[function].on_since_ns || is_repeat(hit, thread)) return;
-  const trace::ThreadId id{header.pid, header.tid};
-  tell_name(id, thread);
-  if (options_.call_sites) {
-    if (auto info = options_.call_sites->describe_once(id.pid, hit.return_address)) {
+  tell_name(thread);
+  if (options_.call_sites && !options_.call_sites->was_just_asked(header.pid, hit.return_address)) {
+    if (auto info = options_.call_sites->describe_once(header.pid, hit.return_address)) {
       sink_.on_event(std::move(*info));
     }
   }
-  sink_.on_event(trace::Entry{since_start(header.time_ns),
-                              id,
-                              function,
-                              {hit.goroutine, hit.slot, hit.return_address},
-                              without_trailing_zeros(captured)});
+  tell(entry_, trace::Entry{since_start(header.time_ns),
+                            thread.id,
+                            function,
+                            {hit.goroutine, hit.slot, hit.return_address},
+                            captured});
   const std::vector<std::uint32_t>& callers = gates_[function].callers;
   const std::uint32_t distance = hit.return_address - (hit.result >> ENTRY_ADDRESS_SHIFT);
   if (!callers.empty() && !std::ranges::binary_search(callers, distance))
@@ -218,21 +217,19 @@ void RecordDecoder::take_inline_steps(const hit_record& hit, Bytes captured, Thr
   if (by_older_link && last.site == header.detail && last.slot == hit.slot) return;
 
   const std::uint64_t time_ns = since_start(header.time_ns);
-  const trace::ThreadId id{header.pid, header.tid};
   for (const InlineStep& step : sites_[header.detail].inline_steps) {
     if (header.time_ns < gates_[step.function].on_since_ns) continue;
     if (step.condition && meets_condition(hit.result, *step.condition) == 0) continue;
     const trace::FrameKey frame{0, hit.slot, hit.return_address, step.copy};
     if (step.kind == Kind::enter) {
-      tell_name(id, thread);
-      sink_.on_event(
-          trace::Entry{time_ns, id, step.function, frame, without_trailing_zeros(captured)});
+      tell_name(thread);
+      tell(entry_, trace::Entry{time_ns, thread.id, step.function, frame, captured});
     } else {
-      sink_.on_event(trace::Exit{.time_ns = time_ns,
-                                 .thread = id,
-                                 .frame = frame,
-                                 .tail_call = step.kind == Kind::tail_call,
-                                 .unwound = step.kind == Kind::unwind});
+      tell(exit_, trace::Exit{.time_ns = time_ns,
+                              .thread = thread.id,
+                              .frame = frame,
+                              .tail_call = step.kind == Kind::tail_call,
+                              .unwound = step.kind == Kind::unwind});
     }
   }
 }
@@ -241,7 +238,7 @@ void RecordDecoder::decode_task(const task_record& task, Thread& thread) {
   using Kind = trace::Lifecycle::Kind;
   const record_header& header = task.header;
   const trace::ThreadId id{header.pid, header.tid};
-  const auto tell = [&](Kind kind) {
+  const auto tell_of = [&](Kind kind) {
     sink_.on_event(trace::Lifecycle{since_start(header.time_ns), id, kind, header.detail});
   };
   const auto rename = [&](Thread& renamed) {
@@ -251,16 +248,16 @@ void RecordDecoder::decode_task(const task_record& task, Thread& thread) {
   switch (header.kind) {
     case RECORD_THREAD_NAME: return rename(thread_of({header.pid, header.detail}));
     case RECORD_FORK:
-      if (!options_.follow_children) return tell(Kind::spawn);
+      if (!options_.follow_children) return tell_of(Kind::spawn);
       sink_.on_event(trace::ThreadName{{header.detail, header.detail}, task.name});
       rename(thread_of({header.detail, header.detail}));
-      return tell(Kind::fork);
+      return tell_of(Kind::fork);
     case RECORD_EXEC:
-      processes_[id.pid].exec_ns = header.time_ns;
+      thread.process->exec_ns = header.time_ns;
       rename(thread);
-      return tell(Kind::exec);
+      return tell_of(Kind::exec);
     default:
-      tell(header.kind == RECORD_THREAD_EXIT ? Kind::thread_exit : Kind::process_exit);
+      tell_of(header.kind == RECORD_THREAD_EXIT ? Kind::thread_exit : Kind::process_exit);
       return forget_thread(id);
   }
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <optional>
 #include <unordered_map>
 
@@ -38,8 +39,14 @@ class RecordDecoder {
     std::uint16_t link = 0;
     bool exited = false;  // by the same hit
   };
+  struct Lifetime {
+    std::uint64_t live_ns = 0;
+    std::uint64_t exec_ns = 0;
+    std::uint32_t threads = 0;
+  };
   struct Thread {
-    Pid pid = 0;
+    trace::ThreadId id;
+    Lifetime* process = nullptr;
     std::optional<std::uint32_t> losses;
     std::string name;
     bool name_told = false;
@@ -54,23 +61,29 @@ class RecordDecoder {
     std::uint32_t newest_entry_site = 0;
     std::vector<std::uint32_t> callers;  // see KnownCallers
   };
-  struct Lifetime {
-    std::uint64_t live_ns = 0;
-    std::uint64_t exec_ns = 0;
-    std::uint32_t threads = 0;
-  };
 
   void deliver(std::uint64_t time_ns, Message& message);
   void deliver_event(std::uint64_t time_ns, trace::Event& event);
-  Thread& thread_of(trace::ThreadId id);
+  Thread& thread_of(trace::ThreadId id) {
+    Thread*& recent = recent_threads_[id.tid % recent_threads_.size()];
+    if (recent == nullptr || recent->id != id) recent = &find_thread(id);
+    return *recent;
+  }
+  Thread& find_thread(trace::ThreadId id);
+  // Entries and exits are most of all events, so each kind is built in one place for good.
+  template <class Kind>
+  void tell(trace::Event& place, const Kind& event) {
+    *std::get_if<Kind>(&place) = event;
+    sink_.on_event(place);
+  }
   void forget_thread(trace::ThreadId id);
-  void mark_losses(Thread& thread, trace::ThreadId id, std::uint32_t losses, std::uint64_t time_ns);
+  void mark_losses(Thread& thread, std::uint32_t losses, std::uint64_t time_ns);
   void mark_any_losses(std::uint32_t losses, std::uint64_t time_ns);
   void decode_hit(const hit_record& hit, Bytes captured, Thread& thread);
   void decode_entry(const hit_record& hit, Bytes captured, Thread& thread);
   void give_up_calls(trace::FunctionId function, std::uint64_t time_ns);
   void take_inline_steps(const hit_record& hit, Bytes captured, Thread& thread);
-  void tell_name(trace::ThreadId id, Thread& thread);
+  void tell_name(Thread& thread);
   void decode_task(const task_record& task, Thread& thread);
   bool is_repeat(const hit_record& hit, Thread& thread) const;
   std::uint64_t since_start(std::uint64_t time_ns) const;
@@ -82,7 +95,10 @@ class RecordDecoder {
   std::vector<SiteMeaning> sites_;
   std::vector<Gate> gates_;  // of each function
   std::unordered_map<std::uint32_t, Thread> threads_;
+  std::array<Thread*, 256> recent_threads_{};
   std::unordered_map<Pid, Lifetime> processes_;
+  trace::Event entry_ = trace::Entry{};
+  trace::Event exit_ = trace::Exit{};
   std::vector<trace::FunctionId> misjudged_;
   std::uint32_t all_losses_ = 0;
 };

@@ -37,6 +37,14 @@ PlanOptions safe_for(const symbolizer::Binary& program, PlanOptions options) {
   return options;
 }
 
+// glibc turns a shadow stack on only after the libraries are loaded, where a command is held.
+PlanOptions safe_for(const std::vector<std::string>& environment, PlanOptions options) {
+  options.shadow_stack |= std::ranges::any_of(environment, [](const std::string& setting) {
+    return setting.starts_with("GLIBC_TUNABLES=") && setting.find("SHSTK") != std::string::npos;
+  });
+  return options;
+}
+
 // Go's stack copier would meet a uretprobe's return address, also in C code that Go calls. And Go
 // calls through tables of offsets, so its callers are never all known.
 PlanOptions safe_in(const symbolizer::Binary& file, PlanOptions options) {

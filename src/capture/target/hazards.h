@@ -18,6 +18,7 @@ std::optional<std::string> uretprobe_hazard(const symbolizer::Binary& program);
 // These give `options`, less what is unsafe.
 PlanOptions safe_for(const ProcessStatus& status, PlanOptions options);
 PlanOptions safe_for(const symbolizer::Binary& program, PlanOptions options);
+PlanOptions safe_for(const std::vector<std::string>& environment, PlanOptions options);
 // For the functions of one file, be it the program or a library.
 PlanOptions safe_in(const symbolizer::Binary& file, PlanOptions options);
 

@@ -138,8 +138,8 @@ Result<std::string> Process::path_to(const Mapping& mapping) const {
               mapping.path);
 }
 
-std::vector<std::string> Process::command_line() const {
-  std::istringstream text(read_file(in_proc("cmdline")).value_or(""));
+std::vector<std::string> Process::words_in(std::string_view name) const {
+  std::istringstream text(read_file(in_proc(name)).value_or(""));
   std::vector<std::string> words;
   for (std::string word; std::getline(text, word, '\0');) words.push_back(word);
   // A program that sets its title pads it with NULs.

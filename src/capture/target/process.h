@@ -66,7 +66,8 @@ class Process {
   std::string root() const;
   // A path to the very file that is mapped, whatever its name leads to by now.
   Result<std::string> path_to(const Mapping& mapping) const;
-  std::vector<std::string> command_line() const;
+  std::vector<std::string> command_line() const { return words_in("cmdline"); }
+  std::vector<std::string> environment() const { return words_in("environ"); }
   std::vector<trace::ThreadName> thread_names() const;
   std::uint64_t cpu_time_ns() const;  // 0 once it is gone
 
@@ -83,6 +84,7 @@ class Process {
  private:
   Process(Pid pid, Fd pidfd) : pid_(pid), pidfd_(std::move(pidfd)) {}
   std::string in_proc(std::string_view name) const;
+  std::vector<std::string> words_in(std::string_view name) const;
 
   Pid pid_;
   Fd pidfd_;

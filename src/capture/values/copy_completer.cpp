@@ -85,7 +85,6 @@ void CopyCompleter::update(ConstantData data) {
 }
 
 Bytes CopyCompleter::complete(const record_header& hit, Bytes captured) {
-  if (captured.empty()) return captured;
   const NewCaptures::AtSite& site = known_.sites[hit.detail];
   const capture_program& program =
       known_.programs[hit.kind == RECORD_EXIT ? site.exit : site.entry];
