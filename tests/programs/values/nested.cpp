@@ -1,4 +1,4 @@
-// A small type with 20^9 paths to its innermost member.
+// A small type with 20^9 paths to its innermost member. Only for clang: g++ follows every path.
 
 template <class Inner>
 union Level {
