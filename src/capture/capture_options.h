@@ -23,6 +23,7 @@ struct CaptureOptions {
   TimelineOptions timeline;
   ExitProbes exit_probes = ExitProbes::automatic;
   std::optional<double> max_overhead;  // a share of the target's time
+  bool exact = false;                  // the user turned that off, so no cost is too much
   std::optional<std::uint64_t> duration_ns;
   bool call_sites = false;
   bool source_lines = false;

@@ -133,6 +133,7 @@ capture::CaptureOptions LiveOptions::capture_options(
   options.bpf.links = links == "multi"  ? LinkKind::multi
                       : links == "perf" ? LinkKind::perf
                                         : LinkKind::automatic;
+  options.exact = values_->budget_given && !options.max_overhead;
   if (!values_->budget_given && command.empty()) options.max_overhead = kDefaultMaxOverhead;
 
   const auto line = std::make_shared<ProgressLine>();

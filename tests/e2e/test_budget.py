@@ -55,6 +55,20 @@ def test_busy_tail_callee_is_dropped_before_anything_is_sampled():
     assert result.summary["sampled"] == []
 
 
+def test_command_keeps_a_busy_tail_callee_only_for_a_function_that_is_named():
+    def end_of_jumper(pattern, is_ready):
+        with tracing("--json", "-F", pattern, "--", build("core/busy.cpp")) as tracer:
+            print("start", file=tracer.process.stdin, flush=True)
+            is_ready(tracer)
+            print("stop slow 1", file=tracer.process.stdin)
+            tracer.process.stdin.close()
+            (call,) = tracer.wait().calls()
+        return call["end"]
+
+    assert end_of_jumper("*jumper", lambda utrace: utrace.wait_for_note("tail call")) == "tail_call"
+    assert end_of_jumper("shop::jumper", lambda utrace: time.sleep(1)) == "return"
+
+
 def test_budget_holds_while_the_output_is_blocked():
     with started(build("core/busy.cpp")) as target:
         tell(target, "report")

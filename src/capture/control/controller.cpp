@@ -78,8 +78,8 @@ Result<> Controller::attach(std::vector<Process> processes) {
                       (options.timeline.stands_alone && options.search.include.empty()));
   if (probes_->traced_count() == 0 && !waits) return Failure(discovery_->explain_nothing(first));
 
-  governor_.emplace(options.max_overhead, *table_, *probes_, shared_.programs.shared(),
-                    shared_.gauges, shared_.kernel);
+  governor_.emplace(options, *table_, *probes_, shared_.programs.shared(), shared_.gauges,
+                    shared_.kernel);
   linker_->set_progress(options.search.progress);
   UTRACE_TRY(probes_->sync());
   linker_->set_progress(nullptr);

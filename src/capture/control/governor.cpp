@@ -10,18 +10,20 @@ namespace {
 
 constexpr std::uint64_t kCalmStepNs = 50 * kMillisecond;
 constexpr std::uint64_t kAlertStepNs = 20 * kMillisecond;
+constexpr std::uint32_t kHeavyPpm = 100'000;
 
 }  // namespace
 
-Governor::Governor(std::optional<double> limit, ProbeTable& table, Probes& probes,
+Governor::Governor(const CaptureOptions& options, ProbeTable& table, Probes& probes,
                    shared_state& shared, CostGauges& gauges, KernelProbes* kernel)
     : table_(table),
       probes_(probes),
       gauges_(gauges),
       kernel_(kernel),
       meter_(table, shared),
+      exact_(options.exact),
       last_ns_(monotonic_ns()) {
-  if (limit) budget_.emplace(*limit);
+  if (options.max_overhead) budget_.emplace(*options.max_overhead);
 }
 
 Period Governor::take_period() {
@@ -54,7 +56,9 @@ void Governor::measure() {
 Result<> Governor::step(bool may_burst) {
   measure();
   if (balance_ == Budget::Balance::exhausted) UTRACE_TRY(shed_load());
-  if (balance_ != Budget::Balance::spending) {
+  const bool heavy = !budget_ && !exact_ && gauges_.overhead_ppm > kHeavyPpm;
+  if (heavy) UTRACE_TRY(shed_worst_tail_callees());
+  if (balance_ != Budget::Balance::spending && !heavy) {
     meter_.clear_tally();
     tallied_ = {};
     if (kernel_ != nullptr) kernel_->clear_tally();
@@ -63,6 +67,25 @@ Result<> Governor::step(bool may_burst) {
   if (budget_ && may_burst && budget_->burst_is_due(monotonic_ns())) UTRACE_TRY(run_burst());
   due_ns_ = monotonic_ns() + (balance_ == Budget::Balance::full ? kCalmStepNs : kAlertStepNs);
   return {};
+}
+
+Result<> Governor::sync_followers(const std::vector<FunctionId>& followers) {
+  if (!followers.empty()) {
+    probes_.note(
+        "busy tail callees cost too much: calls that jump to them now end there, as tail calls "
+        "(--max-overhead off keeps them)");
+  }
+  return probes_.sync(followers);
+}
+
+// With no budget a user pays for the calls that were asked for, but not for a wildcard's catch of
+// some function that ends in a jump to free.
+Result<> Governor::shed_worst_tail_callees() {
+  std::vector<FunctionId> followers = meter_.costly_followers(100, 100 * kMillisecond);
+  std::erase_if(followers, [&](FunctionId id) {
+    return table_.functions()[id].named_exactly || !table_.stop_following_tail_calls(id);
+  });
+  return followers.empty() ? Result<>() : sync_followers(followers);
 }
 
 // What costs the user least goes first: other callers' use of a tail callee, then the timing of
@@ -75,7 +98,7 @@ Result<> Governor::shed_load() {
         "paused at times, and what that leaves out is marked sampled or unknown");
     return {};
   }
-  std::vector<FunctionId> followers = meter_.costly_followers(allowance_ns / 20);
+  std::vector<FunctionId> followers = meter_.costly_followers(2, allowance_ns / 20);
   std::erase_if(followers, [&](FunctionId id) { return !table_.stop_following_tail_calls(id); });
   const bool moves_too_costly = meter_.stack_moves_ns() > allowance_ns / 2;
   if (moves_too_costly) {
@@ -84,12 +107,7 @@ Result<> Governor::shed_load() {
         "exceptions, longjmp and fiber switches come too often for the overhead budget: "
         "calls that they leave now end late, at the thread's next event");
   }
-  if (!followers.empty()) {
-    probes_.note(
-        "busy tail callees cost too much for the overhead budget: calls that jump to them "
-        "now end there, as tail calls");
-  }
-  if (moves_too_costly || !followers.empty()) return probes_.sync(followers);
+  if (moves_too_costly || !followers.empty()) return sync_followers(followers);
 
   const std::vector<FunctionId> paused = budget_->choose(meter_.loads(), tallied_, monotonic_ns());
   if (paused.empty()) return {};

@@ -17,7 +17,7 @@ struct CostGauges {
 // Measures what the probes cost and, given a limit, acts on the Budget's decisions.
 class Governor {
  public:
-  Governor(std::optional<double> limit, ProbeTable& table, Probes& probes, shared_state& shared,
+  Governor(const CaptureOptions& options, ProbeTable& table, Probes& probes, shared_state& shared,
            CostGauges& gauges, KernelProbes* kernel);
 
   // Call it at `due_ns`, by monotonic_ns. A burst is left out unless `may_burst`.
@@ -29,6 +29,8 @@ class Governor {
  private:
   Period take_period();
   Result<> shed_load();
+  Result<> shed_worst_tail_callees();
+  Result<> sync_followers(const std::vector<FunctionId>& followers);
   Result<> run_burst();
 
   ProbeTable& table_;
@@ -36,6 +38,7 @@ class Governor {
   CostGauges& gauges_;
   KernelProbes* kernel_;  // null unless the kernel's events were asked for
   HitMeter meter_;
+  bool exact_;
   std::optional<Budget> budget_;
   Budget::Balance balance_ = Budget::Balance::full;
   Period tallied_;

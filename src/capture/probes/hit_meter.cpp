@@ -45,7 +45,7 @@ std::vector<FunctionLoad> HitMeter::loads() const {
   return loads;
 }
 
-std::vector<FunctionId> HitMeter::costly_followers(std::uint64_t least_ns) const {
+std::vector<FunctionId> HitMeter::costly_followers(unsigned times, std::uint64_t least_ns) const {
   std::vector<FunctionId> followers;
   for (FunctionId id = 0; id < table_.functions().size(); ++id) {
     const ProbedFunction& function = table_.functions()[id];
@@ -53,7 +53,7 @@ std::vector<FunctionId> HitMeter::costly_followers(std::uint64_t least_ns) const
       continue;
     const std::uint64_t calls = tallied(function.sites.front());
     const bool costly = std::ranges::any_of(function.sites, [&](SiteId site) {
-      return tallied(site) > 2 * calls && table_.sites()[site].inline_steps.empty() &&
+      return tallied(site) > times * calls && table_.sites()[site].inline_steps.empty() &&
              !function.request.code.contains(table_.sites()[site].site.address) &&
              (tallied(site) - calls) * table_.hit_cost_ns(site) > least_ns;
     });

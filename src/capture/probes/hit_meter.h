@@ -23,8 +23,9 @@ class HitMeter {
 
   // By the tally. A site that several functions share is split among them.
   std::vector<FunctionLoad> loads() const;
-  // The functions whose tail callees cost more than `least_ns` for calls that were not theirs.
-  std::vector<FunctionId> costly_followers(std::uint64_t least_ns) const;
+  // The functions whose tail callees cost more than `least_ns` for calls that were not theirs, and
+  // ran over `times` as often as they did.
+  std::vector<FunctionId> costly_followers(unsigned times, std::uint64_t least_ns) const;
   std::uint64_t stack_moves_ns() const;
 
   // The kernel's own count, which wraps.
