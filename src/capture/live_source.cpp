@@ -83,6 +83,7 @@ class LiveSource final : public trace::EventSource, public trace::ProbeControl {
       return outcome_;
     });
     const std::uint64_t end_ns = mailbox_.clock().now_ns();
+    if (batch.last) decoder.advance_to(end_ns);  // for notes on its records
     decoder.mark_final_losses(programs_->shared(), batch.last ? stopped_ns_ : end_ns);
     tick(sink, batch.last ? stopped_ns_ : end_ns);
     return outcome;

@@ -203,13 +203,13 @@ Result<bool> Controller::step(std::span<const int> also) {
 }
 
 Result<> Controller::stop_probing_callers(std::vector<FunctionId> ids) {
-  std::erase_if(ids, [&](FunctionId id) { return stopped_ || !table_->stop_probing_callers(id); });
   for (const FunctionId id : ids) {
     probes_->note(fmt::format(
         "{} was called from code that utrace did not know of: its calls until now may end as lost "
         "(--exit-probes inside avoids that)",
         table_->functions()[id].name));
   }
+  std::erase_if(ids, [&](FunctionId id) { return stopped_ || !table_->stop_probing_callers(id); });
   return ids.empty() ? Result<>() : probes_->sync(ids);
 }
 

@@ -98,7 +98,7 @@ bool keeps_to_its_frame(const Body& body) {
     if (!reached[index]) continue;
     const Flow flow = body.code[index].flow;
     const auto sp = states[index].sp;
-    if (!sp || *sp > 0 || flow == Flow::halt || (flow == Flow::ret && *sp != 0)) return false;
+    if (!sp || *sp > 0 || (flow == Flow::ret && *sp != 0)) return false;
     if (flow == Flow::system_call || flow == Flow::indirect_call) return false;
     if (exposes_return_address(states[index], body.effects(index))) return false;
   }

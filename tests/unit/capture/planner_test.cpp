@@ -117,6 +117,7 @@ TEST(Body, LeavesAnUnreachableReturnAlone) { EXPECT_EQ(plan_of({"55 5d c3 c3"}),
 
 TEST(Uretprobe, ServesALeafWhereTheStackPointerIsUnmoved) {
   EXPECT_EQ(plan_of({"f30f1efa 55 4889e5 89f8 5d c3"}, {}), "4; uretprobe 4");
+  EXPECT_EQ(plan_of({"7803 8b07 c3 0f0b"}, {}), "0; uretprobe 0");  // js to a ud2
   EXPECT_EQ(plan_of({"4883ec08 90 4883c408 c3"}, {}), "0*; uretprobe 0*");
 }
 
