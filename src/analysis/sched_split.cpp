@@ -113,6 +113,9 @@ class SchedSplit : public CallStage {
     ended.end_ns = std::max(state.time_ns, ended.start_ns);
     thread.now = {state.kind, ended.end_ns};
     if (ended.kind == StateKind::running) return;
+    // Some kernels leave a switch out now and then. A thread that begins a wait has run.
+    const bool wakes = ended.kind != StateKind::runnable && state.kind == StateKind::runnable;
+    if (state.kind != StateKind::running && !wakes) spans_.break_at(state.thread.tid);
     thread.earlier = thread.total_at(UINT64_MAX);
     thread.last_wait = ended;
     if (thread.entered_stack == 0) return;

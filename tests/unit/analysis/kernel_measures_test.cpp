@@ -64,6 +64,15 @@ TEST(SchedSplit, PauseAndGoroutineGiveNoSplit) {
   EXPECT_EQ(known, (std::vector<bool>{false, true, false, false}));
 }
 
+TEST(SchedSplit, SwitchThatTheKernelLeftOutGivesNoSplit) {
+  for (const ThreadKind second_wait : {ThreadKind::runnable, ThreadKind::asleep}) {
+    Script script;
+    script.enter("f").add(state_at(1, ThreadKind::runnable)).add(state_at(5, second_wait));
+    script.add(state_at(9, ThreadKind::running)).wait_us(10).leave();
+    EXPECT_EQ(split_of(measured(script, make_sched_split)[0]), Numbers());
+  }
+}
+
 TEST(SchedSplit, LostStatesNeverGiveAWrongSplit) {
   ASSERT_TRUE(rc::check([](const std::vector<std::pair<std::uint8_t, std::uint8_t>>& naps) {
     Script script;
