@@ -6,6 +6,7 @@
 
 #include "base/file.h"
 #include "cursor.h"
+#include "symbolizer/mentions.h"
 #include "symbolizer/selection.h"
 #include "symbolizer/values.h"
 
@@ -39,6 +40,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   if (!binary) return 0;
   binary->go_runtime();
   binary->uses_symbol("free");
+  dynamic_symbols_of(*binary);
   ValueReader values(*binary);
   InlineReader inlines(*binary);
   const Query everything{.include = Patterns::create({"*", "absent"}).value(),
@@ -55,6 +57,8 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
       values.layouts(selected.function, true, true);
       read_copies(inlines, selected.function.code.start);
     }
+    if (!selection.functions.empty())
+      mentions_of(*binary, {&selection.functions.front().function.code.start, 1});
     why_functions_are_missing(*binary, query);
   }
   return 0;

@@ -97,14 +97,12 @@ class CallerSearch {
       : file_(file), rules_(rules), options_(options) {}
 
   void find(std::span<const ReturnRequest> traced) {
-    std::vector<VirtualAddress> starts;
+    std::set<VirtualAddress> stepping;
     for (const ReturnRequest& function : traced) {
-      if (stepped_share(*function.plan) > 0 &&
-          !std::ranges::binary_search(rules_.called_from_outside, function.code.start)) {
-        starts.push_back(function.code.start);
-      }
+      if (stepped_share(*function.plan) > 0) stepping.insert(function.code.start);
     }
-    std::ranges::sort(starts);
+    for (const VirtualAddress start : rules_.called_from_outside) stepping.erase(start);
+    const std::vector starts(stepping.begin(), stepping.end());
     for (const auto& [start, branches] : affordable(file_.mentions_of(starts))) {
       const auto body = decode_body(file_, *body_of(branches.front()));
       for (const Mention& branch : branches) {

@@ -22,8 +22,8 @@ struct ReturnRequest {
 };
 
 struct ReturnRules {
-  std::vector<VirtualAddress> called_from_outside;  // sorted
-  std::function<bool(CodeRange)> is_intact;         // whether the target has the file's code there
+  std::vector<VirtualAddress> called_from_outside;
+  std::function<bool(CodeRange)> is_intact;  // whether the target has the file's code there
 };
 
 // For each of the functions that are traced together, a run for each place that it can return to.

@@ -87,7 +87,6 @@ std::vector<VirtualAddress> called_from_outside(const symbolizer::Binary& binary
     all.push_back(*address);
     if (!libraries.empty()) exports.emplace(name, *address);
   }
-  std::ranges::sort(all);
   if (exports.empty()) return all;
 
   std::vector<VirtualAddress> named;
@@ -101,7 +100,6 @@ std::vector<VirtualAddress> called_from_outside(const symbolizer::Binary& binary
       for (auto at = first; at != last; ++at) named.push_back(at->second);
     }
   }
-  std::ranges::sort(named);
   return named;
 }
 

@@ -4,7 +4,6 @@
 // other files can.
 
 #include <span>
-#include <string_view>
 #include <vector>
 
 #include "symbolizer/binary.h"
@@ -20,11 +19,11 @@ struct Mention {
 };
 
 // For sorted `targets`; the result is sorted too. It reads the whole file's code and data once, as
-// bytes and not as instructions, so a few finds are chance.
+// bytes and not as instructions, so a few finds are chance. It finds none without section headers.
 std::vector<Mention> mentions_of(const Binary& binary, std::span<const VirtualAddress> targets);
 
 struct DynamicSymbol {
-  std::string_view name;                  // lives as long as the Binary
+  const char* name = "";                  // lives as long as the Binary
   std::optional<VirtualAddress> address;  // nothing for an import
 };
 std::vector<DynamicSymbol> dynamic_symbols_of(const Binary& binary);

@@ -1,6 +1,7 @@
 #include "symbolizer/mentions.h"
 
 #include <bit>
+#include <future>
 #include <map>
 
 #include "cursor.h"
@@ -15,21 +16,28 @@ class AddressSieve {
  public:
   explicit AddressSieve(std::vector<VirtualAddress> addresses)
       : addresses_(std::move(addresses)),
-        marks_(std::clamp<std::size_t>(std::bit_ceil(128 * addresses_.size()), 1 << 14, 1 << 20)) {
+        marks_(std::clamp<std::size_t>(std::bit_ceil(256 * addresses_.size()), 1 << 14, 1 << 20)) {
     std::ranges::sort(addresses_);
     for (const VirtualAddress address : addresses_) marks_[raw(address) & (marks_.size() - 1)] = 1;
   }
 
   // Calls `visit(at, address)` for each `at` where `address_at(at)` is in the set.
-  template <class AddressAt, class Visit>
-  void sift(std::size_t first, std::size_t end, std::size_t step, AddressAt address_at,
-            Visit visit) const {
+  template <std::size_t Step, class AddressAt, class Visit>
+  void sift(std::size_t first, std::size_t end, AddressAt address_at, Visit visit) const {
+    constexpr std::size_t kGroup = 8;  // one branch for these halves the time
     const std::uint8_t* marks = marks_.data();
     const std::uint64_t mask = marks_.size() - 1;
-    for (std::size_t at = first; at < end; at += step) {
-      const std::uint64_t address = address_at(at);
-      if (marks[address & mask] != 0 && contains(VirtualAddress{address})) [[unlikely]] {
-        visit(at, VirtualAddress{address});
+    for (std::size_t group = first; group < end; group += kGroup * Step) {
+      if (group + kGroup * Step <= end) {
+        std::uint8_t marked = 0;
+#pragma GCC unroll 8
+        for (std::size_t at = 0; at < kGroup * Step; at += Step)
+          marked |= marks[address_at(group + at) & mask];
+        if (marked == 0) continue;
+      }
+      for (std::size_t at = group; at < std::min(end, group + kGroup * Step); at += Step) {
+        const VirtualAddress address{address_at(at)};
+        if (marks[raw(address) & mask] != 0 && contains(address)) visit(at, address);
       }
     }
   }
@@ -50,6 +58,14 @@ T unchecked_at(const std::uint8_t* bytes) {
   return value;
 }
 
+// At how many offsets a whole T begins.
+template <class T>
+std::size_t starts_of(const Section& section) {
+  return std::max(section.bytes.size() + 1, sizeof(T)) - sizeof(T);
+}
+
+bool holds_code(const Section& section) { return (section.header.sh_flags & SHF_EXECINSTR) != 0; }
+
 bool can_hold_pointers(const Elf64_Shdr& section) {
   const auto type = section.sh_type;
   return (section.sh_flags & (SHF_ALLOC | SHF_EXECINSTR)) == SHF_ALLOC &&
@@ -62,28 +78,52 @@ class MentionSearch {
   MentionSearch(const Binary& binary, std::span<const VirtualAddress> targets)
       : binary_(binary),
         file_(binary.parts().file),
-        is_movable_(read_at<Elf64_Ehdr>(file_.image(), 0)->e_type == ET_DYN),
         targets_(targets),
         sieve_({targets.begin(), targets.end()}) {}
 
   std::vector<Mention> run() {
-    // Without sections, the GOT cannot be told from variables, nor code from data.
-    if (file_.sections().empty()) {
-      for (const VirtualAddress target : targets_) mentions_.push_back({target});
-    }
-    search_data();
+    // This is half of the work where there is any, and uses only the file's bytes.
+    auto absolute = std::async([this] { return absolute_mentions(); });
+    search_variables();
     std::vector<VirtualAddress> named(targets_.begin(), targets_.end());
     for (const auto& [slot, target] : slots_) named.push_back(slot);
     const AddressSieve targets_and_slots(std::move(named));
     for (const Section& section : file_.sections()) {
-      if ((section.header.sh_flags & SHF_EXECINSTR) != 0) search_code(section, targets_and_slots);
+      if (holds_code(section)) search_code(section, targets_and_slots);
     }
     for (const VirtualAddress target : targets_) search_short_jumps(target);
+    std::ranges::copy(absolute.get(), std::back_inserter(mentions_));
     std::ranges::sort(mentions_);
     return std::move(mentions_);
   }
 
  private:
+  // Calls `visit(place, target)` for each aligned `Word` that is a target's address.
+  template <class Word, std::size_t Alignment, class Visit>
+  void search_words(const Section& section, Visit visit) const {
+    const std::uint8_t* bytes = section.bytes.data();
+    const VirtualAddress start = section.range().start;
+    sieve_.sift<Alignment>(
+        -raw(start) % Alignment, starts_of<Word>(section),
+        [=](std::size_t at) { return unchecked_at<Word>(bytes + at); },
+        [&](std::size_t at, VirtualAddress target) { visit(start + at, target); });
+  }
+
+  // A file that loads at a fixed address has them in its constants and its instructions too.
+  std::vector<Mention> absolute_mentions() const {
+    std::vector<Mention> mentions;
+    if (read_at<Elf64_Ehdr>(file_.image(), 0)->e_type == ET_DYN) return mentions;
+    const auto add = [&](VirtualAddress, VirtualAddress target) { mentions.push_back({target}); };
+    for (const Section& section : file_.sections()) {
+      if (holds_code(section)) {
+        search_words<std::uint32_t, 1>(section, add);
+      } else if (can_hold_pointers(section.header) && (section.header.sh_flags & SHF_WRITE) == 0) {
+        search_words<std::uint64_t, 8>(section, add);
+      }
+    }
+    return mentions;
+  }
+
   void add_pointer(VirtualAddress place, VirtualAddress target) {
     const auto slot = binary_.slot_at(place);
     if (slot && slot->address == target) {
@@ -93,39 +133,29 @@ class MentionSearch {
     }
   }
 
-  void search_data() {
+  void search_variables() {
     for (const Elf64_Rela& entry : binary_.parts().relocations().entries()) {
       const VirtualAddress target{static_cast<std::uint64_t>(entry.r_addend)};
       if (sieve_.contains(target)) add_pointer(VirtualAddress{entry.r_offset}, target);
     }
     for (const Section& section : file_.sections()) {
-      const bool constant = (section.header.sh_flags & SHF_WRITE) == 0;
-      if (!can_hold_pointers(section.header) || (constant && is_movable_)) continue;
-      const std::uint8_t* bytes = section.bytes.data();
-      const VirtualAddress start = section.range().start;
-      sieve_.sift(
-          -raw(start) % 8, std::max<std::size_t>(section.bytes.size(), 7) - 7, 8,
-          [=](std::size_t at) { return unchecked_at<std::uint64_t>(bytes + at); },
-          [&](std::size_t at, VirtualAddress target) { add_pointer(start + at, target); });
+      if (!can_hold_pointers(section.header) || (section.header.sh_flags & SHF_WRITE) == 0)
+        continue;
+      search_words<std::uint64_t, 8>(section, std::bind_front(&MentionSearch::add_pointer, this));
     }
   }
 
   void search_code(const Section& section, const AddressSieve& targets_and_slots) {
     const std::uint8_t* bytes = section.bytes.data();
-    const std::size_t end = std::max<std::size_t>(section.bytes.size(), 3) - 3;
     const VirtualAddress first_end = section.range().start + 4;
-    targets_and_slots.sift(
-        1, end, 1,
+    targets_and_slots.sift<1>(
+        1, starts_of<std::int32_t>(section),
         [=](std::size_t at) {
           return raw(first_end) + at + unchecked_at<std::int32_t>(bytes + at);
         },
         [&](std::size_t at, VirtualAddress named) {
           add_displacement(at > 1 ? bytes[at - 2] : 0, bytes[at - 1], named, first_end + at);
         });
-    if (is_movable_) return;
-    sieve_.sift(
-        1, end, 1, [=](std::size_t at) { return unchecked_at<std::uint32_t>(bytes + at); },
-        [&](std::size_t, VirtualAddress target) { mentions_.push_back({target}); });
   }
 
   // `earlier` and `last` are the two bytes before it.
@@ -159,7 +189,6 @@ class MentionSearch {
 
   const Binary& binary_;
   const ElfFile& file_;
-  bool is_movable_;
   std::span<const VirtualAddress> targets_;
   AddressSieve sieve_;
   std::map<VirtualAddress, VirtualAddress> slots_;  // of the GOT, and the target that each holds
@@ -174,10 +203,12 @@ std::vector<Mention> mentions_of(const Binary& binary, std::span<const VirtualAd
 
 std::vector<DynamicSymbol> dynamic_symbols_of(const Binary& binary) {
   const ElfFile& file = binary.parts().file;
-  const Bytes names = file.dynamic_table(DT_STRTAB);
+  std::string_view names =
+      as_text(slice(file.dynamic_table(DT_STRTAB), 0, file.dynamic_value(DT_STRSZ).value_or(0)));
+  names = names.substr(0, names.rfind('\0') + 1);
   std::vector<DynamicSymbol> symbols;
   for_each_record<Elf64_Sym>(dynamic_symbols(file), [&](const Elf64_Sym& entry) {
-    symbols.push_back({string_at(names, entry.st_name)});
+    symbols.push_back({entry.st_name < names.size() ? &names[entry.st_name] : ""});
     if (entry.st_shndx != SHN_UNDEF) symbols.back().address = VirtualAddress{entry.st_value};
   });
   return symbols;

@@ -9,6 +9,7 @@
 
 #include "base/file.h"
 #include "elf/frame_table.h"
+#include "symbolizer/mentions.h"
 #include "symbolizer/selection.h"
 
 extern "C" __attribute__((noinline)) int symbolizer_test_subject(int value) { return value * 3; }
@@ -33,6 +34,22 @@ Result<Binary> open_bytes(std::string_view bytes) {
   const Fd file(memfd_create("binary", MFD_CLOEXEC));
   UTRACE_TRY(write_all(file.get(), bytes));
   return Binary::open(path_of(file));
+}
+
+TEST(Mentions, AreACallAndAnAddressThatIsTaken) {
+  const volatile int value = 2;
+  ASSERT_EQ(symbolizer_test_subject(value), 6);
+  const Binary binary = Binary::open(kOwnFile).value();
+  const VirtualAddress subject = subject_address();
+  bool called = false;
+  bool taken = false;
+  for (const auto& [target, branch_end] : mentions_of(binary, {&subject, 1})) {
+    EXPECT_EQ(target, subject);
+    called |= branch_end && binary.bytes_at(*branch_end + -5)[0] == 0xe8;
+    taken |= !branch_end;
+  }
+  EXPECT_TRUE(called);
+  EXPECT_TRUE(taken);
 }
 
 TEST(Binary, FindsAFunctionByNameAddressAndOffset) {
