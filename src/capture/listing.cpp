@@ -22,8 +22,8 @@ std::vector<trace::ListedSite> listed_sites(const symbolizer::Binary& binary,
   };
   add(planned.plan.entry, "entry");
   for (const ReturnRun& run : planned.returns) add(run.back(), "after_call");
-  if (!planned.returns.empty()) return sites;
   for (const Site& exit : planned.plan.exits) {
+    if (!planned.returns.empty() && !exit.exit->tail_call) continue;
     add(exit, exit.on_return ? "uretprobe" : exit.exit->tail_call ? "tail_call" : "exit");
   }
   return sites;
@@ -79,14 +79,16 @@ struct ListRules {
   PlanOptions probes;
   ValuePlanner values;
   bool every_copy = false;
+  symbolizer::Progress progress;
 };
 
-void list_file(const FileMatches& found, std::span<const ProgramFile> libraries, ListRules& rules,
-               trace::Listing& listing) {
+Result<> list_file(const FileMatches& found, std::span<const ProgramFile> libraries,
+                   ListRules& rules, trace::Listing& listing) {
   const symbolizer::Binary& binary = *found.binary;
   Planner planner(code_map_of(binary), safe_in(binary, rules.probes));
-  const auto planned = plan_functions(binary, found.matches, planner, rules.values,
-                                      ReturnRules{called_from_outside(binary, libraries)});
+  const PlanningRules planning{return_rules_for(found, libraries), rules.progress};
+  const auto planned =
+      UTRACE_TRY(plan_functions(binary, found.matches, planner, rules.values, planning));
   std::vector<trace::ListedFunction> listed;
   for (const Match& match : found.matches) {
     const symbolizer::Function& function = match.function;
@@ -105,6 +107,7 @@ void list_file(const FileMatches& found, std::span<const ProgramFile> libraries,
                                  .module = binary.name(),
                                  .reason = skipped.reason});
   }
+  return {};
 }
 
 }  // namespace
@@ -123,7 +126,8 @@ Result<trace::Listing> list_functions(const CaptureOptions& options, const std::
   if (!file.empty()) files.push_back({.name = file, .open_path = file, .is_executable = true});
   ListRules rules{{options.exit_probes},
                   UTRACE_TRY(ValuePlanner::create(options.values)),
-                  options.search.inlined == "all"};
+                  options.search.inlined == "all",
+                  options.search.progress};
   std::set<FileKey> seen;
   for (const Process& process : processes) {
     const MappedFiles mapped =
@@ -143,7 +147,8 @@ Result<trace::Listing> list_functions(const CaptureOptions& options, const std::
   SearchResult result = UTRACE_TRY(search.run(files));
   for (const FileMatches& found : result.files) {
     const bool was_running = file.empty() && files[found.file].is_executable && !command;
-    list_file(found, was_running ? files : std::span<const ProgramFile>(), rules, listing);
+    UTRACE_TRY(
+        list_file(found, was_running ? files : std::span<const ProgramFile>(), rules, listing));
   }
   if (listing.functions.empty()) return Failure(search.explain_no_match(files));
   std::ranges::stable_sort(listing.functions, {}, [](const trace::ListedFunction& listed) {

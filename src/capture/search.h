@@ -10,6 +10,7 @@
 #include "base/result.h"
 #include "symbolizer/future.h"
 #include "symbolizer/inlines.h"
+#include "symbolizer/pattern.h"
 #include "trace/definitions.h"
 
 namespace utrace::capture {
@@ -51,6 +52,7 @@ struct FileMatches {
   std::vector<Match> matches;
   std::vector<trace::Skipped> skipped;  // matched, with no code to probe
   std::vector<symbolizer::InlinedFunction> inlined;
+  symbolizer::Patterns excluded;
 };
 
 struct SearchResult {

@@ -6,7 +6,7 @@ import signal
 import subprocess
 
 import pytest
-from harness import build, run, started, tell, tracing
+from harness import build, run, started, tell, tracing, utrace
 from listing import matches
 from redis_server import redis_server
 from tokio_shop import shop
@@ -38,27 +38,19 @@ def threads_of(result):
     return threads
 
 
-def assert_all_agree(results, least_calls):
-    """A site in the caller also sees the return from a jump to unknown code, where `ret` probes end
-    the call as a tail call. What ran after the jump is then within the call."""
+def assert_all_agree(results, least_calls, value_of=lambda call: call.get("ret")):
+    def facts(call):
+        fields = ("name", "depth", "end", "call_site", "ret_raw", "variant", "args")
+        return (*map(call.get, fields), value_of(call))
+
     expected = threads_of(results.pop("ret"))
     assert sum(map(len, expected.values())) >= least_calls
     for route, result in results.items():
         threads = threads_of(result)
         assert threads.keys() == expected.keys()
         for tid, calls in threads.items():
-            assert [call["name"] for call in calls] == [call["name"] for call in expected[tid]]
-            followed = {}
-            for call, plain in zip(calls, expected[tid]):
-                deeper = followed.get(call["parent_id"], 0)
-                goes_on = plain["end"] == "tail_call" != call["end"] and route != "inside"
-                followed[call["id"]] = deeper + goes_on
-                assert 0 <= call["depth"] - plain["depth"] <= deeper, (route, call, plain)
-                if goes_on:
-                    assert call["end"] in ("return", "open"), (route, call)
-                    continue
-                for field in ("end", "call_site", "ret_raw", "ret", "args"):
-                    assert call.get(field) == plain.get(field), (route, call, plain)
+            for call, plain in zip(calls, expected[tid], strict=True):
+                assert facts(call) == facts(plain), route
 
 
 def roles(program_or_pid, *options):
@@ -90,6 +82,33 @@ def test_exits_move_into_the_callers_only_where_all_are_known(compiler):
             target.communicate("go\n" * 3)
     assert [call["ret"] for call in results["auto"].calls("known")][:3] == [5, 5, 11]
     assert_all_agree(results, 70)
+
+
+def test_no_exit_goes_into_a_caller_that_is_left_out():
+    program = build("core/callers.c")
+    assert roles(program, "-F", "known", "-N", "show")["known"] == {"after_call"}
+    assert roles(program, "-F", "known", "-N", "round_*")["known"] == {"exit"}
+
+
+def test_data_after_a_call_gets_no_breakpoint():
+    result = utrace("-F", "take", "--", build("core/data_after_call.c"))
+    assert "took 53525150" in result.stdout and "take()" in result.stdout
+
+
+def test_throws_are_not_taken_for_returns_where_their_landings_go_unseen():
+    program = build("core/throws.cpp")
+    assert roles(program)["throw_caught"] == {"after_call"}
+    with started(program) as target:
+        tell(target, "1")
+        with tracing("--json", "-p", target.pid, "-F", "*_caught", "-F", "*_ignored") as tracer:
+            print(200000, file=target.stdin, flush=True)
+            tracer.wait_for_note("exceptions, longjmp and fiber switches come too often")
+            target.stdout.readline()
+            tell(target, "0")
+            result = tracer.stop()
+    for name in ("throw_caught", "throw_ignored"):
+        ends = [(call["depth"], call["end"], call.get("ret")) for call in result.calls(name)]
+        assert ends[-4:] == [(0, "unwound", None)] * 3 + [(0, "return", 103)], name
 
 
 def test_exported_function_counts_as_known_only_in_a_running_program():
@@ -132,4 +151,10 @@ def test_routes_agree_on_tokio_with_its_values_and_inlined_copies():
     with started(shop("release"), 60, stdout=subprocess.DEVNULL) as service:
         with watched_each_way(service, "-F", "shop::*", "-F", "tokio::*") as results:
             service.wait()
-    assert_all_agree(results, 2000)
+
+    def private_value(call):
+        """The runtime's structures point to what other threads change meanwhile."""
+        value = call.get("ret")
+        return None if "tokio" in call["name"] and isinstance(value, str) else value
+
+    assert_all_agree(results, 2000, private_value)

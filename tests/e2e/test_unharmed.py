@@ -157,12 +157,12 @@ def test_patched_code_is_left_alone():
 
 
 def test_uretprobes_go_once_the_target_catches_a_profiling_signal():
-    with started(build("core/service.c")) as target:
+    with started(build("core/service.c", "gcc -O0 -g")) as target:
         tell(target)
         with tracing("--json", "-p", target.pid, "-F", "work") as tracer:
             sites = len(code_differences(target.pid))
             tell(target, "profile")
-            # Its `ret` gets a breakpoint in the uretprobe's place.
+            # Its return gets a breakpoint in the uretprobe's place.
             wait_until(lambda: len(code_differences(target.pid)) > sites)
             assert tell(target) == "42"
             assert [call["ret"] for call in tracer.stop().calls()] == [42]

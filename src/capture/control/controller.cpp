@@ -221,7 +221,7 @@ Result<std::size_t> Controller::probe_callees(FunctionId caller) {
   const std::vector<Match> callees =
       direct_callees(*module.binary, module.code, table_->functions()[caller].request);
   const FunctionId first_new = table_->functions().size();
-  probes_->announce(UTRACE_TRY(table_->add_functions(module_id, callees, std::nullopt)));
+  probes_->announce(UTRACE_TRY(table_->add_functions(module_id, callees, {})));
   std::vector<FunctionId> changed;
   for (const Match& callee : callees) {
     const auto found = module.functions_at.find(callee.function.code.start);

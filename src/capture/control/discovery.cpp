@@ -42,6 +42,10 @@ std::vector<FunctionId> Discovery::heed_hazards(const Target& target) {
   if (!status) return std::exchange(replanned_, {});
   restrict_to(safe_for(*status, table_.options()));
   if (status->tracer != 0 && status->tracer != static_cast<Pid>(gettid())) {
+    // Stepping over a call puts the debugger's own breakpoint on the return address.
+    PlanOptions options = table_.options();
+    options.return_sites = 0;
+    restrict_to(options);
     probes_.note(
         fmt::format("process {} is under a debugger, process {}: until utrace ends, set no "
                     "breakpoint in a traced function, as the two would overwrite each other's",
@@ -92,9 +96,10 @@ Result<> Discovery::add_file(Target& target, FileKey key, const ProgramFile& fil
     const MappedFiles libraries = file.is_executable && was_running
                                       ? program_files(target.process, target.mappings)
                                       : MappedFiles{};
-    AddedFunctions added = UTRACE_TRY(
-        table_.add_functions(id, intact_matches(target, key, *found),
-                             ReturnRules{called_from_outside(*binary, libraries.files), intact}));
+    const PlanningRules planning{return_rules_for(*found, libraries.files, intact),
+                                 options_.search.progress};
+    AddedFunctions added =
+        UTRACE_TRY(table_.add_functions(id, intact_matches(target, key, *found), planning));
     const InlineRules rules{.every_copy = options_.search.inlined == "all",
                             .arguments = options_.values.arguments,
                             .is_intact = intact};

@@ -41,6 +41,7 @@ class RecordList {
   Iterator begin() const { return Iterator(bytes_.data()); }
   Iterator end() const { return Iterator(bytes_.data() + used_); }
   bool empty() const { return used_ == 0; }
+  std::size_t size() const { return used_; }
   std::size_t capacity() const { return bytes_.capacity(); }
 
  private:

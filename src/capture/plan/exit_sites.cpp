@@ -142,7 +142,8 @@ class ExitSlider {
   std::optional<Epilogue> step_back(Body::Index index, const Epilogue& after) const {
     if (body_.code[index].flow != Flow::next) return std::nullopt;
     const Effects effects = body_.effects(index);
-    const bool framed = after.slot.base == Register::rbp || keeps_frame_pointer(body_);
+    const bool framed =
+        after.slot.base == Register::rbp || (effects.memory && keeps_frame_pointer(body_));
     if (!is_uneventful(effects, framed)) return std::nullopt;
     const Reads& reads = rules_.reads;
     if ((reads.memory && stores(effects)) || (effects.writes & reads.registers) != 0)

@@ -31,11 +31,6 @@ std::vector<Body::Index> entered_by_neighbours(const CodeMap& file, const Body& 
   return entered;
 }
 
-// A `ret` with an operand takes three bytes.
-bool pops_arguments(const Body& body) {
-  return std::ranges::any_of(body.returns, [&](auto at) { return body.code[at].length > 2; });
-}
-
 bool can_end_at(const Body& body, const Body::Departure& departure, const PlanOptions& options) {
   return departure.falls_off || options.can_probe(body.code[departure.from]);
 }
@@ -229,7 +224,6 @@ OrSkip<FunctionPlan> Planner::plan(const PlanRequest& request) {
   plan.exit_follows_any_jump = forced.has_value();
   for (const Part& part : *parts) {
     if (part.jumped_to_start) plan.tail_callees.push_back(part.body->range.start);
-    plan.pops_arguments |= pops_arguments(*part.body);
     if (forced) continue;
     const auto exits = exits_of(part, request);
     if (!exits) return tl::unexpected(exits.error());

@@ -26,7 +26,6 @@ struct FunctionPlan {
   std::vector<VirtualAddress> tail_callees;  // sorted
   bool loops_to_entry = false;
   bool exit_follows_any_jump = false;
-  bool pops_arguments = false;
 };
 
 class Planner {

@@ -43,6 +43,7 @@ RegisterSet holders_after(RegisterSet holders, const Effects& effects) {
 // Up to the first emulated instruction, while only that call's return leads there. A probe where
 // other paths join would trap on those too.
 std::vector<ReturnStep> steps_after(const Body& body, Body::Index call,
+                                    std::span<const Body::Index> entered_at,
                                     const PlanOptions& options) {
   std::vector<ReturnStep> steps;
   if (body.opaque_targets) return steps;
@@ -50,7 +51,7 @@ std::vector<ReturnStep> steps_after(const Body& body, Body::Index call,
   RegisterSet holders = set_of(Register::rax);
   StackState stack{0, std::nullopt};
   const std::size_t end = std::min<std::size_t>(body.code.size(), call + 1 + kMaxReturnSlide);
-  for (Body::Index index = call + 1; index < end && !is_join(body, index, {}); ++index) {
+  for (Body::Index index = call + 1; index < end && !is_join(body, index, entered_at); ++index) {
     const Instruction& instruction = body.code[index];
     if (options.can_probe(instruction)) {
       step.site = options.site_on(instruction);
@@ -63,7 +64,8 @@ std::vector<ReturnStep> steps_after(const Body& body, Body::Index call,
     const Effects effects = body.effects(index);
     holders = holders_after(holders, effects);
     stack = stack.after(instruction, effects);
-    if (!is_uneventful(effects, keeps_frame_pointer(body)) || holders == 0 || !stack.sp ||
+    const bool framed = effects.memory && keeps_frame_pointer(body);
+    if (!is_uneventful(effects, framed) || holders == 0 || !stack.sp ||
         std::abs(*stack.sp) > 1 << 30) {
       break;
     }
@@ -71,6 +73,34 @@ std::vector<ReturnStep> steps_after(const Body& body, Body::Index call,
     step.stored |= stores(effects);
   }
   return steps;
+}
+
+// A cold part or a handler can jump back to just after a call. It need not have a symbol, so this
+// looks at all the code that the body jumps to.
+std::vector<Body::Index> entered_from_cold_parts(const CodeMap& file, const Body& body) {
+  std::vector<Body::Index> entered;
+  std::set<VirtualAddress> seen;
+  for (const Body::Departure& out : body.departures) {
+    const auto range = out.to ? file.code_around(*out.to) : std::nullopt;
+    if (!range || !seen.insert(range->start).second) continue;
+    const auto other = decode_body(file, *range);
+    if (!other) continue;
+    for (const Body::Departure& back : other->departures) {
+      if (const auto index = back.to ? body.index_of(*back.to) : std::nullopt)
+        entered.push_back(*index);
+    }
+  }
+  return entered;
+}
+
+// Hand-written code can keep data after a call, and have the callee return past that.
+bool returns_plainly(const CodeMap& file, const ReturnRequest& function) {
+  std::vector<VirtualAddress> starts = function.plan->tail_callees;
+  starts.push_back(function.code.start);
+  return std::ranges::all_of(starts, [&](VirtualAddress start) {
+    const auto body = decode_body(file, file.code_around(start).value_or(function.code));
+    return body && leaves_return_address_alone(*body);
+  });
 }
 
 // To the emulated instruction if `reads` survive that far, else to the first that can be stepped.
@@ -83,12 +113,16 @@ ReturnRun run_for(const std::vector<ReturnStep>& steps, const Reads& reads) {
   return run;
 }
 
-// As if each exit were as likely as the next. One on the entry's instruction shares its step.
+// As if each return were as likely as the next. One on the entry's instruction shares its step.
 double stepped_share(const FunctionPlan& plan) {
-  const auto steps = std::ranges::count_if(plan.exits, [&](const Site& exit) {
-    return exit.probing == Probing::stepped && exit.address != plan.entry.address;
-  });
-  return steps == 0 ? 0 : static_cast<double>(steps) / static_cast<double>(plan.exits.size());
+  double returns = 0;
+  double steps = 0;
+  for (const Site& site : plan.exits) {
+    if (site.exit->tail_call) continue;
+    returns += 1;
+    steps += site.probing == Probing::stepped && site.address != plan.entry.address ? 1 : 0;
+  }
+  return steps == 0 ? 0 : steps / returns;
 }
 
 class CallerSearch {
@@ -105,8 +139,10 @@ class CallerSearch {
     const std::vector starts(stepping.begin(), stepping.end());
     for (const auto& [start, branches] : affordable(file_.mentions_of(starts))) {
       const auto body = decode_body(file_, *body_of(branches.front()));
+      const auto entered_at =
+          body ? entered_from_cold_parts(file_, *body) : std::vector<Body::Index>();
       for (const Mention& branch : branches) {
-        if (!body || !add(*body, branch)) callers_[branch.target].complete = false;
+        if (!body || !add(*body, entered_at, branch)) callers_[branch.target].complete = false;
       }
     }
   }
@@ -173,7 +209,7 @@ class CallerSearch {
   }
 
   // False where a return to there cannot be seen.
-  bool add(const Body& body, const Mention& branch) {
+  bool add(const Body& body, std::span<const Body::Index> entered_at, const Mention& branch) {
     const auto found =
         std::ranges::lower_bound(body.code, *branch.branch_end, {}, &Instruction::end);
     if (found == body.code.end() || found->end() != branch.branch_end) return true;  // by chance
@@ -184,12 +220,12 @@ class CallerSearch {
       if (body.range.start != branch.target) callers.tail_callers.push_back(body.range.start);
       return true;
     }
-    const auto& steps =
-        callers.calls.emplace_back(steps_after(body, found - body.code.begin(), options_));
+    const auto& steps = callers.calls.emplace_back(
+        steps_after(body, found - body.code.begin(), entered_at, options_));
     if (steps.empty()) return false;
     const Body::Index last = *body.index_of(steps.back().site.address);
-    return !rules_.is_intact ||
-           rules_.is_intact({found->address, raw(body.code[last].end()) - raw(found->address)});
+    return !rules_.may_probe ||
+           rules_.may_probe({found->address, raw(body.code[last].end()) - raw(found->address)});
   }
 
   const CodeMap& file_;
@@ -210,11 +246,11 @@ std::vector<std::vector<ReturnRun>> plan_returns(const CodeMap& file,
   search.find(traced);
   for (std::size_t index = 0; index < traced.size(); ++index) {
     const FunctionPlan& own = *traced[index].plan;
-    if (own.pops_arguments) continue;
     std::vector<ReturnRun> runs = search.runs_of(traced[index]);
     const auto stepped = std::ranges::count_if(
         runs, [](const ReturnRun& run) { return run.back().probing == Probing::stepped; });
-    if (static_cast<double>(stepped) < stepped_share(own) * static_cast<double>(runs.size()))
+    if (static_cast<double>(stepped) < stepped_share(own) * static_cast<double>(runs.size()) &&
+        returns_plainly(file, traced[index]))
       plans[index] = std::move(runs);
   }
   return plans;

@@ -23,11 +23,12 @@ struct ReturnRequest {
 
 struct ReturnRules {
   std::vector<VirtualAddress> called_from_outside;
-  std::function<bool(CodeRange)> is_intact;  // whether the target has the file's code there
+  std::function<bool(CodeRange)> may_probe;  // asked of the code after each call
 };
 
 // For each of the functions that are traced together, a run for each place that it can return to.
-// Empty where one may be unknown, or where its own exits are as cheap.
+// These stand in for its exits but for tail calls. Empty where a place may be unknown, or where its
+// own exits are as cheap.
 std::vector<std::vector<ReturnRun>> plan_returns(const CodeMap& file,
                                                  std::span<const ReturnRequest> traced,
                                                  const ReturnRules& rules,

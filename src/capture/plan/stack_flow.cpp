@@ -30,14 +30,17 @@ std::optional<std::int64_t> stack_address_made(const StackState& state, const Ef
   return std::nullopt;
 }
 
+bool touches_return_address(const StackState& state, const Effects& effects) {
+  if (!effects.memory || !(effects.memory->read || effects.memory->written)) return false;
+  const auto at = moved(state.of(effects.memory->base), effects.memory->displacement);
+  return at && *at < 8 && *at + effects.memory->size > 0;
+}
+
 // A pointer to the saved frame pointer is as good as one to the return address above it.
 bool exposes_return_address(const StackState& state, const Effects& effects) {
   const auto made = stack_address_made(state, effects);
   const bool kept = effects.destination == Register::rsp || effects.destination == Register::rbp;
-  if (made && !kept && *made >= -8 && *made < 8) return true;
-  if (!effects.memory || !(effects.memory->read || effects.memory->written)) return false;
-  const auto at = moved(state.of(effects.memory->base), effects.memory->displacement);
-  return at && *at < 8 && *at + effects.memory->size > 0;
+  return (made && !kept && *made >= -8 && *made < 8) || touches_return_address(state, effects);
 }
 
 }  // namespace
@@ -103,6 +106,18 @@ bool keeps_to_its_frame(const Body& body) {
     if (exposes_return_address(states[index], body.effects(index))) return false;
   }
   return std::ranges::any_of(body.returns, [&](Body::Index index) { return reached[index]; });
+}
+
+bool leaves_return_address_alone(const Body& body) {
+  constexpr std::uint8_t kRetWithOperandLength = 3;
+  const std::vector<StackState> states = stack_flow(body);
+  for (Body::Index index = 0; index < body.code.size(); ++index) {
+    const Instruction& instruction = body.code[index];
+    const bool pops = instruction.flow == Flow::ret && instruction.length >= kRetWithOperandLength;
+    if (pops || states[index].sp > 0 || touches_return_address(states[index], body.effects(index)))
+      return false;
+  }
+  return true;
 }
 
 bool follows_frame_chain(const Body& body) {

@@ -27,6 +27,9 @@ std::vector<StackState> stack_flow(const Body& body);
 // address.
 bool keeps_to_its_frame(const Body& body);
 
+// Whether it comes back just where it was called from, and pops nothing else.
+bool leaves_return_address_alone(const Body& body);
+
 // Whether it reads its caller's frame pointer, which leads to the return addresses further up.
 bool follows_frame_chain(const Body& body);
 

@@ -15,23 +15,28 @@ struct PlannedFunction {
   PlanRequest request;
   ValuePlan values;
   FunctionPlan plan;
-  std::vector<ReturnRun> returns;  // if there are any, they stand in for the plan's exits
+  std::vector<ReturnRun>
+      returns;  // if there are any, these and the plan's tail calls are its exits
 };
 
-// One for each match.
-std::vector<OrSkip<PlannedFunction>> plan_functions(const symbolizer::Binary& binary,
-                                                    std::span<const Match> matches,
-                                                    Planner& planner, ValuePlanner& values,
-                                                    const std::optional<ReturnRules>& returns);
+struct PlanningRules {
+  std::optional<ReturnRules> returns;  // without these, no exit goes into a caller
+  symbolizer::Progress progress;
+};
+
+// One for each match. Fails only if it is cancelled.
+Result<std::vector<OrSkip<PlannedFunction>>> plan_functions(const symbolizer::Binary& binary,
+                                                            std::span<const Match> matches,
+                                                            Planner& planner, ValuePlanner& values,
+                                                            const PlanningRules& rules);
 
 // What to plan for a function, or why it cannot be.
 OrSkip<PlanRequest> request_for(const symbolizer::Function& function,
                                 const std::optional<symbolizer::GoRuntime>& go);
 
-// The file's functions that other files may call. Those that a program exports are not among them
-// if none of its `libraries` knows their names; give none unless it has long been running, since
-// it may yet load more.
-std::vector<VirtualAddress> called_from_outside(const symbolizer::Binary& binary,
-                                                std::span<const ProgramFile> libraries);
+// What a program exports can have known callers if none of its `libraries` has the name. Give none
+// unless it has been running, since it may yet load more. `found` must outlive the result.
+ReturnRules return_rules_for(const FileMatches& found, std::span<const ProgramFile> libraries,
+                             std::function<bool(CodeRange)> is_intact = nullptr);
 
 }  // namespace utrace::capture

@@ -126,6 +126,7 @@ Result<> ProbeTable::add_inlined(ModuleId module,
     function.undercounted |= planned.inexact_names.contains(function.name);
     reported.insert(function.name);
     std::vector<SiteId>& sites = functions_[function.id].sites;
+    for (SiteId& site : sites) site = carrier_of(site);
     std::set<SiteId> seen;
     std::erase_if(sites, [&](SiteId site) { return !seen.insert(site).second; });
   }

@@ -140,7 +140,7 @@ trace::FunctionInfo ProbeTable::describe_function(FunctionId id, const Match& ma
       .loops_to_entry = plan.loops_to_entry,
       .inner_cost_ns = std::min(probed.cost_ns, entry_step_ns + between_ns),
       .total_cost_ns = probed.cost_ns,
-      .exit_follows_any_jump = plan.exit_follows_any_jump || in_callers,
+      .exit_follows_any_jump = plan.exit_follows_any_jump,
   };
   info.continues = raw(function.continues.value_or(VirtualAddress{}));
   for (const VirtualAddress callee : plan.tail_callees) info.tail_callees.push_back(raw(callee));
@@ -153,7 +153,7 @@ trace::FunctionInfo ProbeTable::describe_function(FunctionId id, const Match& ma
 }
 
 Result<AddedFunctions> ProbeTable::add_functions(ModuleId module_id, std::vector<Match> matches,
-                                                 const std::optional<ReturnRules>& returns) {
+                                                 const PlanningRules& rules) {
   Module& module = modules_[module_id];
   const auto too_many = [] {
     return fail("the functions need more than the limit of {} probes: narrow -F, or add -N",
@@ -164,7 +164,7 @@ Result<AddedFunctions> ProbeTable::add_functions(ModuleId module_id, std::vector
     return module.functions_at.contains(match.function.code.start);
   });
   std::vector<OrSkip<PlannedFunction>> planned =
-      plan_functions(*module.binary, matches, planner_of(module), values_, returns);
+      UTRACE_TRY(plan_functions(*module.binary, matches, planner_of(module), values_, rules));
 
   AddedFunctions added;
   std::vector<std::pair<FunctionId, std::size_t>> placed;
@@ -253,7 +253,8 @@ std::vector<FunctionId> ProbeTable::restrict_to(const PlanOptions& options) {
   };
   std::vector<FunctionId> changed;
   for (FunctionId id = 0; id < functions_.size(); ++id) {
-    if (std::ranges::none_of(functions_[id].sites, is_forbidden)) continue;
+    const bool leaves_callers = !functions_[id].returns_to.empty() && !options.probes_callers();
+    if (!leaves_callers && std::ranges::none_of(functions_[id].sites, is_forbidden)) continue;
     // Inlined copies are not planned again.
     if (!replan(id) || std::ranges::any_of(functions_[id].sites, is_forbidden))
       functions_[id].state = ProbedFunction::State::off;

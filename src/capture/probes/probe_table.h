@@ -75,10 +75,10 @@ class ProbeTable {
              bool source_lines);
 
   ModuleId add_module(FileKey key, Fd file, std::shared_ptr<const symbolizer::Binary> binary);
-  // Plans those that are not here yet. Fails past the limit on sites. Only with `returns` can
-  // their exits go into callers, and that only while none of the module's sites is published.
+  // Plans those that are not here yet. Fails past the limit on sites. Exits may go into
+  // callers only while none of the module's sites is published.
   Result<AddedFunctions> add_functions(ModuleId module, std::vector<Match> matches,
-                                       const std::optional<ReturnRules>& returns);
+                                       const PlanningRules& rules);
   // Right after add_functions, whose result it completes.
   Result<> add_inlined(ModuleId module, const std::vector<symbolizer::InlinedFunction>& inlined,
                        InlineRules rules, AddedFunctions& added);
@@ -111,6 +111,7 @@ class ProbeTable {
   void place(FunctionId id, const FunctionPlan& plan);
   bool can_place(const ProbedFunction& function, const Site& returned);
   SiteId return_site_for(const ProbedFunction& function, const Site& returned);
+  SiteId carrier_of(SiteId id) const;
   void place_returns(FunctionId id, const std::vector<ReturnRun>& runs);
   bool replan(FunctionId id);
   SiteId inline_site_for(ModuleId module, const Site& site);

@@ -89,6 +89,7 @@ Result<> FunctionSearch::State::search_file(const ProgramFile& file, FileMatches
     found.skipped.push_back({std::move(name), std::move(reason)});
   }
   found.inlined = std::move(selection.inlined);
+  found.excluded = query.exclude;
   for (std::string& note : selection.notes) findings.result.notes.push_back(std::move(note));
   merge_flags(selection.pattern_matched, findings.include_matched);
   if (also_probe.empty()) return {};

@@ -3,6 +3,8 @@
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 
+#include <algorithm>
+
 namespace utrace::capture {
 namespace {
 constexpr int kPumpPeriodMs = 100;
@@ -23,6 +25,7 @@ Result<std::unique_ptr<RecordPump>> RecordPump::start(const BpfPrograms& program
       new RecordPump(programs.shared(), ring_bytes * programs.record_rings().size()));
   std::vector<int> watched = programs.record_rings();
   for (const int fd : watched) pump->rings_.push_back(UTRACE_TRY(Ring::open(fd)));
+  pump->settled_ns_.resize(watched.size());
   watched.push_back(pump->finish_signal_.get());
   // By edge: the ring is readable with a single record in it, and a batch should be worth waking
   // for.
@@ -54,11 +57,15 @@ void RecordPump::drain(RecordBatch& batch) {
     rings_.front().drain(batch.records);
     return;
   }
-  bool whole = true;
-  for (Ring& ring : rings_) whole &= ring.drain(merger_.arrivals());
-  if (whole || batch.last) settled_ns_ = batch.until_ns;
-  batch.until_ns = settled_ns_;
-  merger_.take_before(batch.last ? ~std::uint64_t{0} : settled_ns_, batch.records);
+  // A writer that is preempted holds its ring up. The others may get only so far ahead.
+  const bool crowded = merger_.arrivals().size() >= most_waiting_bytes_ / 2;
+  const std::uint64_t earliest_ns = std::ranges::min(settled_ns_);
+  for (std::size_t index = 0; index < rings_.size(); ++index) {
+    if (crowded && !batch.last && settled_ns_[index] > earliest_ns) continue;
+    if (rings_[index].drain(merger_.arrivals()) || batch.last) settled_ns_[index] = batch.until_ns;
+  }
+  batch.until_ns = std::ranges::min(settled_ns_);
+  merger_.take_before(batch.last ? ~std::uint64_t{0} : batch.until_ns, batch.records);
 }
 
 void RecordPump::run() {

@@ -40,7 +40,8 @@ class RecordPump {
   KernelClock clock_;
   std::vector<Ring> rings_;
   RingMerger merger_;
-  std::uint64_t settled_ns_ = 0;  // when the rings were last emptied with no record being written
+  std::vector<std::uint64_t>
+      settled_ns_;  // when each was last emptied with no record being written
   Fd wakeups_;
   Fd finish_signal_;
 

@@ -19,7 +19,8 @@ struct Mention {
 };
 
 // For sorted `targets`; the result is sorted too. It reads the whole file's code and data once, as
-// bytes and not as instructions, so a few finds are chance. It finds none without section headers.
+// bytes and not as instructions, so a few finds are chance. It finds none without sound section
+// headers.
 std::vector<Mention> mentions_of(const Binary& binary, std::span<const VirtualAddress> targets);
 
 struct DynamicSymbol {

@@ -198,7 +198,12 @@ class MentionSearch {
 }  // namespace
 
 std::vector<Mention> mentions_of(const Binary& binary, std::span<const VirtualAddress> targets) {
-  return targets.empty() ? std::vector<Mention>() : MentionSearch(binary, targets).run();
+  // Only a corrupt file's sections overlap, and each would be searched again.
+  const ElfFile& file = binary.parts().file;
+  std::uint64_t bytes = 0;
+  for (const Section& section : file.sections()) bytes += section.bytes.size();
+  if (targets.empty() || bytes > file.image().size()) return {};
+  return MentionSearch(binary, targets).run();
 }
 
 std::vector<DynamicSymbol> dynamic_symbols_of(const Binary& binary) {

@@ -4,6 +4,7 @@
 #include <deque>
 
 #include "capture/machine_code.h"
+#include "capture/plan/stack_flow.h"
 #include "capture/plan/stack_moves.h"
 
 namespace utrace::capture {
@@ -255,12 +256,26 @@ TEST(ReturnSite, NeedsEveryCallerKnown) {
   EXPECT_EQ(returns_of({caller, "e9fbfdffff"}), "");            // a tail caller that is not traced
   EXPECT_EQ(returns_of({caller, kCallFrom200 + "90 48"}), "");  // a caller that does not decode
   EXPECT_EQ(returns_of({caller}, {}, {{VirtualAddress{MachineCode::kBase}}}), "");
-  EXPECT_EQ(returns_of({caller}, {}, {.is_intact = [](CodeRange) { return false; }}), "");
+  EXPECT_EQ(returns_of({caller}, {}, {.may_probe = [](CodeRange) { return false; }}), "");
   EXPECT_EQ(returns_of({caller}, {}, {}, {ExitProbes::inside}), "");
 }
 
 TEST(ReturnSite, StaysOffAJoin) {
   EXPECT_EQ(returns_of({"7405 e8f9feffff 90 c3"}), "");  // je past the call
+  // je to a cold part, which jumps back there
+  EXPECT_EQ(returns_of({"0f84fa000000 e8f5feffff 90 c3", "e906ffffff"}), "");
+  EXPECT_EQ(returns_of({"0f84fa000000 e8f5feffff 90 c3", "e907ffffff"}), "10b slot=rsp-8 past=0;");
+}
+
+TEST(ReturnSite, NeedsACalleeThatLeavesItsReturnAddressAlone) {
+  const auto is_plain = [](const std::string& hex) {
+    const MachineCode code({hex});
+    return leaves_return_address_alone(*decode_body(code.map(), code.range(0)));
+  };
+  EXPECT_TRUE(is_plain("50 4889e7 488b442410 59 c3"));  // reads an argument on the stack
+  EXPECT_FALSE(is_plain("4883042404 c3"));              // addq $4,(%rsp)
+  EXPECT_FALSE(is_plain("58 4883c004 50 c3"));          // pop; add; push
+  EXPECT_FALSE(is_plain("c20800"));                     // ret $8
 }
 
 TEST(ReturnSite, IsInTheCallersOfATracedTailCaller) {
