@@ -161,18 +161,33 @@ bool RecordDecoder::is_repeat(const hit_record& hit, Thread& thread) const {
   return last.function == function && last.slot == hit.slot && (last.exited ? age > 0 : age != 0);
 }
 
+template <class Kind>
+Kind& RecordDecoder::prepare(trace::Event& place, const hit_record& hit, trace::CopyId copy, Bytes captured) {
+  Kind& event = *std::get_if<Kind>(&place);
+  event.time_ns = since_start(hit.header.time_ns);
+  event.thread = {hit.header.pid, hit.header.tid};
+  event.frame.goroutine = copy == 0 ? hit.goroutine : 0;
+  event.frame.slot = hit.slot;
+  event.frame.return_address = hit.return_address;
+  event.frame.copy = copy;
+  event.captured = captured;
+  return event;
+}
+
 void RecordDecoder::decode_hit(const hit_record& hit, Bytes captured, Thread& thread) {
   const record_header& header = hit.header;
   const SiteMeaning& site = sites_[header.detail];
-  const std::uint64_t time_ns = since_start(header.time_ns);
-  const trace::FrameKey frame{hit.goroutine, hit.slot, hit.return_address};
   if (header.kind == RECORD_MOVE) {
     thread.last_entry = {};
-    sink_.on_event(trace::StackMove{time_ns, thread.id, site.move, hit.goroutine, hit.slot});
+    sink_.on_event(trace::StackMove{since_start(header.time_ns), thread.id, site.move, hit.goroutine, hit.slot});
   } else if (header.kind == RECORD_EXIT) {
     thread.last_entry.exited = true;
     if (thread.last_entry.site != header.detail) thread.last_entry = {};
-    tell(exit_, trace::Exit{time_ns, thread.id, frame, site.tail_call, hit.result, captured});
+    auto& exit = prepare<trace::Exit>(exit_, hit, 0, captured);
+    exit.tail_call = site.tail_call;
+    exit.result_register = hit.result;
+    exit.unwound = false;
+    sink_.on_event(exit_);
   } else {
     if (site.entry_of != trace::kNoFunction && gates_[site.entry_of].entry_site == header.detail)
       decode_entry(hit, captured, thread);
@@ -190,11 +205,8 @@ void RecordDecoder::decode_entry(const hit_record& hit, Bytes captured, Thread& 
       sink_.on_event(std::move(*info));
     }
   }
-  tell(entry_, trace::Entry{since_start(header.time_ns),
-                            thread.id,
-                            function,
-                            {hit.goroutine, hit.slot, hit.return_address},
-                            captured});
+  prepare<trace::Entry>(entry_, hit, 0, captured).function = function;
+  sink_.on_event(entry_);
   const std::vector<std::uint32_t>& callers = gates_[function].callers;
   const std::uint32_t distance = hit.return_address - (hit.result >> ENTRY_ADDRESS_SHIFT);
   if (!callers.empty() && !std::ranges::binary_search(callers, distance))
@@ -216,20 +228,19 @@ void RecordDecoder::take_inline_steps(const hit_record& hit, Bytes captured, Thr
   const bool by_older_link = static_cast<std::int16_t>(last.link - header.link) > 0;
   if (by_older_link && last.site == header.detail && last.slot == hit.slot) return;
 
-  const std::uint64_t time_ns = since_start(header.time_ns);
   for (const InlineStep& step : sites_[header.detail].inline_steps) {
     if (header.time_ns < gates_[step.function].on_since_ns) continue;
     if (step.condition && meets_condition(hit.result, *step.condition) == 0) continue;
-    const trace::FrameKey frame{0, hit.slot, hit.return_address, step.copy};
     if (step.kind == Kind::enter) {
       tell_name(thread);
-      tell(entry_, trace::Entry{time_ns, thread.id, step.function, frame, captured});
+      prepare<trace::Entry>(entry_, hit, step.copy, captured).function = step.function;
+      sink_.on_event(entry_);
     } else {
-      tell(exit_, trace::Exit{.time_ns = time_ns,
-                              .thread = thread.id,
-                              .frame = frame,
-                              .tail_call = step.kind == Kind::tail_call,
-                              .unwound = step.kind == Kind::unwind});
+      auto& exit = prepare<trace::Exit>(exit_, hit, step.copy, {});
+      exit.tail_call = step.kind == Kind::tail_call;
+      exit.result_register = 0;
+      exit.unwound = step.kind == Kind::unwind;
+      sink_.on_event(exit_);
     }
   }
 }
@@ -238,7 +249,7 @@ void RecordDecoder::decode_task(const task_record& task, Thread& thread) {
   using Kind = trace::Lifecycle::Kind;
   const record_header& header = task.header;
   const trace::ThreadId id{header.pid, header.tid};
-  const auto tell_of = [&](Kind kind) {
+  const auto tell = [&](Kind kind) {
     sink_.on_event(trace::Lifecycle{since_start(header.time_ns), id, kind, header.detail});
   };
   const auto rename = [&](Thread& renamed) {
@@ -248,16 +259,16 @@ void RecordDecoder::decode_task(const task_record& task, Thread& thread) {
   switch (header.kind) {
     case RECORD_THREAD_NAME: return rename(thread_of({header.pid, header.detail}));
     case RECORD_FORK:
-      if (!options_.follow_children) return tell_of(Kind::spawn);
+      if (!options_.follow_children) return tell(Kind::spawn);
       sink_.on_event(trace::ThreadName{{header.detail, header.detail}, task.name});
       rename(thread_of({header.detail, header.detail}));
-      return tell_of(Kind::fork);
+      return tell(Kind::fork);
     case RECORD_EXEC:
       thread.process->exec_ns = header.time_ns;
       rename(thread);
-      return tell_of(Kind::exec);
+      return tell(Kind::exec);
     default:
-      tell_of(header.kind == RECORD_THREAD_EXIT ? Kind::thread_exit : Kind::process_exit);
+      tell(header.kind == RECORD_THREAD_EXIT ? Kind::thread_exit : Kind::process_exit);
       return forget_thread(id);
   }
 }

@@ -70,12 +70,10 @@ class RecordDecoder {
     return *recent;
   }
   Thread& find_thread(trace::ThreadId id);
-  // Entries and exits are most of all events, so each kind is built in one place for good.
+  // Gives the event in `place` what entries and exits share. It is filled where it lies, as a copy
+  // of one that was just written stalls the processor.
   template <class Kind>
-  void tell(trace::Event& place, const Kind& event) {
-    *std::get_if<Kind>(&place) = event;
-    sink_.on_event(place);
-  }
+  Kind& prepare(trace::Event& place, const hit_record& hit, trace::CopyId copy, Bytes captured);
   void forget_thread(trace::ThreadId id);
   void mark_losses(Thread& thread, std::uint32_t losses, std::uint64_t time_ns);
   void mark_any_losses(std::uint32_t losses, std::uint64_t time_ns);
