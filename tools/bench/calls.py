@@ -1,28 +1,22 @@
 """What one traced call costs, beside the peers and the floor; and utrace's own footprint."""
 
 import json
+import math
 import re
 import time
-from contextlib import AbstractContextManager
 from pathlib import Path
 
 import tracers
 from common import PROGRAMS, UTRACE, WORK, Row, build, started
 from tracers import NO_BUDGET, Process, ask
 
-FUNCTIONS = ("leaf", "caller")
+FUNCTIONS = ("leaf", "caller", "known")
+PASSES = 5
 
 
 def least_ns(target: Process, function: str, calls: int) -> float:
     """The quickest of many rounds: on a shared machine, noise only ever adds."""
-    return min(ask(target, calls)[FUNCTIONS.index(function)] for _ in range(30))
-
-
-def call_ns(
-    target: Process, function: str, calls: int, tracer: AbstractContextManager[object]
-) -> float:
-    with tracer:
-        return least_ns(target, function, calls)
+    return min(ask(target, calls)[FUNCTIONS.index(function)] for _ in range(20))
 
 
 def compared(
@@ -39,17 +33,20 @@ def call_rows(
     measure: str, flags: str, function: str, calls: int, targets: dict[str, float]
 ) -> list[Row]:
     program = tracers.private_copy(build(PROGRAMS / "callee.c", f"gcc -g {flags}"))
+    costs: dict[str, float] = {}
     with started(program) as target:
         ask(target, 1)
-        ours = call_ns(
-            target, function, calls, tracers.utrace(target.pid, "-F", function, *NO_BUDGET)
-        )
-        peers = {
-            "bpftrace": tracers.bpftrace(program, [function]),
-            "floor": tracers.floor(program, function, target.pid),
-            "perf probe": tracers.perf_probe(program, function, target.pid),
-        }
-        costs = {name: call_ns(target, function, calls, peer) for name, peer in peers.items()}
+        # The machine's speed changes within seconds, so the tracers take turns.
+        for _ in range(PASSES):
+            for name, tracer in {
+                "utrace": tracers.utrace(target.pid, "-F", function, *NO_BUDGET),
+                "bpftrace": tracers.bpftrace(program, [function]),
+                "floor": tracers.floor(program, function, target.pid),
+                "perf probe": tracers.perf_probe(program, function, target.pid),
+            }.items():
+                with tracer:
+                    costs[name] = min(least_ns(target, function, calls), costs.get(name, math.inf))
+    ours = costs.pop("utrace")
     with started(
         "uftrace", "record", "--no-libcall", "-d", WORK / "uftrace.data", "-P", function, program
     ) as target:
@@ -100,7 +97,7 @@ def idle_row(seconds: int) -> Row:
 
 
 def run(quick: bool) -> list[Row]:
-    calls = 1000 if quick else 16000
+    calls = 400 if quick else 8000
     return [
         *call_rows(
             "A leaf that starts with push", "-O0", "leaf", calls, {"bpftrace": 0.8, "floor": 1.25}
@@ -112,7 +109,8 @@ def run(quick: bool) -> list[Row]:
             calls // 4,
             {"bpftrace": 0.2},
         ),
-        *call_rows("A non-leaf with a single-stepped ret", "-O0", "caller", calls // 4, {}),
+        *call_rows("A non-leaf whose callers are known", "-O0", "known", calls, {}),
+        *call_rows("A non-leaf whose `ret` is stepped", "-O0", "caller", calls // 4, {}),
         flat_out_row(1 if quick else 30),
         idle_row(1 if quick else 5),
     ]

@@ -13,6 +13,11 @@ static long (*volatile step)(long) = helper;
 
 __attribute__((noinline)) long caller(long value) { return step(value) + 1; }
 
+/* The same, and called only by name, so that a tracer can know where it returns to. */
+__attribute__((noinline)) static long known(long value) { return step(value) + 1; }
+
+static long call_known(long value) { return known(value) == -1 ? 0 : value; }
+
 static double time_of(long (*function)(long), long calls) {
   struct timespec start;
   struct timespec end;
@@ -24,7 +29,8 @@ static double time_of(long (*function)(long), long calls) {
 
 int main(void) {
   for (long calls = 0; scanf("%ld", &calls) == 1;) {
-    printf("%.1f %.1f\n", time_of(leaf, calls), time_of(caller, calls));
+    printf("%.1f %.1f %.1f\n", time_of(leaf, calls), time_of(caller, calls),
+           time_of(call_known, calls));
     fflush(stdout);
   }
   return 0;
