@@ -1,9 +1,21 @@
 #include "capture/kernel/link_closer.h"
 
+#include <sched.h>
+
 namespace utrace::capture {
 namespace {
 constexpr std::size_t kMaxClosingThreads = 256;
+
+// Each site takes one lock of the kernel's. Closes that fight for it across CPUs take three times
+// as long as those that take turns on one.
+void move_to(int cpu) {
+  cpu_set_t only;
+  CPU_ZERO(&only);
+  CPU_SET(cpu, &only);
+  sched_setaffinity(0, sizeof only, &only);
 }
+
+}  // namespace
 
 LinkCloser::~LinkCloser() {
   {
@@ -17,6 +29,7 @@ LinkCloser::~LinkCloser() {
 void LinkCloser::close(Fd link) {
   if (!link) return;
   const std::lock_guard lock(mutex_);
+  if (backlog_ == 0) cpu_ = sched_getcpu();
   waiting_.push_back(std::move(link));
   if (++backlog_ > threads_.size() && threads_.size() < kMaxClosingThreads) {
     threads_.emplace_back(&LinkCloser::work, this);
@@ -36,7 +49,9 @@ void LinkCloser::work() {
     if (waiting_.empty()) return;
     Fd link = std::move(waiting_.front());
     waiting_.pop_front();
+    const int cpu = cpu_;
     lock.unlock();
+    move_to(cpu);
     link = Fd();
     lock.lock();
     --backlog_;

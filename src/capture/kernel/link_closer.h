@@ -29,6 +29,7 @@ class LinkCloser {
   std::condition_variable changed_;
   std::deque<Fd> waiting_;
   std::size_t backlog_ = 0;
+  int cpu_ = 0;  // where all the closes that overlap run
   bool ending_ = false;
   std::vector<std::thread> threads_;
 };
