@@ -1,6 +1,5 @@
 """What a busy service keeps of its throughput under the default overhead budget."""
 
-import contextlib
 import csv
 import statistics
 from collections.abc import Callable
@@ -14,11 +13,6 @@ Load = Callable[[], list[float]]
 Tracer = Callable[[], AbstractContextManager[object]]
 
 
-def under(tracer: Tracer, load: Load) -> list[float]:
-    with tracer():
-        return load()
-
-
 def latencies(result: list[float]) -> str:
     return f"p99 {result[1]:,.0f} us, longest {result[2]:,.0f} us"
 
@@ -28,19 +22,29 @@ def describe(result: list[float], untraced: list[float]) -> str:
 
 
 def compare(name: str, load: Load, ours: Tracer, peer_load: Load, theirs: Tracer) -> list[Row]:
-    """The load starts after the attach, so the time that the budget takes to act is included."""
-    pairs = [(under(contextlib.nullcontext, load), under(ours, load)) for _ in range(2)]
-    untraced, traced = (
-        [statistics.median(column) for column in zip(*runs)] for runs in zip(*pairs)
+    """The first load under utrace includes the time that the budget takes to act."""
+
+    def one_round() -> tuple[list[float], ...]:
+        untraced = load()
+        with ours():
+            return untraced, load(), load()
+
+    untraced, first, second = (
+        [statistics.median(column) for column in zip(*runs)]
+        for runs in zip(*(one_round() for _ in range(5)))
     )
-    peer = f"bpftrace {describe(under(theirs, peer_load), untraced)}"
-    kept = traced[0] / untraced[0]
+    with theirs():
+        peer = f"bpftrace {describe(peer_load(), untraced)}"
+
+    def row(measure: str, traced: list[float], peer: str = "") -> Row:
+        kept = traced[0] / untraced[0]
+        result = describe(traced, untraced)
+        return Row(measure, result, peer, f"{kept:.2f}", "at least 0.85", kept >= 0.85)
+
     return [
-        Row(
-            f"{name}, untraced",
-            f"{untraced[0]:,.0f} requests/s, {latencies(untraced)}",
-        ),
-        Row(name, describe(traced, untraced), peer, f"{kept:.2f}", "at least 0.85", kept >= 0.85),
+        Row(f"{name}, untraced", f"{untraced[0]:,.0f} requests/s, {latencies(untraced)}"),
+        row("The same, from the attach on", first, peer),
+        row("The same load again", second),
     ]
 
 
