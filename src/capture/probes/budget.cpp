@@ -28,6 +28,10 @@ constexpr std::uint64_t kFirstPauseNs = 500 * kMillisecond;
 constexpr unsigned kMostPauseDoublings = 6;
 // Probes can take nearly all of the time, and the little that is left is then mostly error.
 constexpr double kLeastUsefulShare = 0.1;
+// Functions that cost this little, and so many times less than those paused, are likely another
+// thread's and will not speed up. If they do, the next round takes them.
+constexpr double kQuietPart = 0.2;
+constexpr unsigned kQuietFactor = 20;
 
 double credit_ns(double limit) { return std::min(kMostCreditNs, 1e9 * limit); }
 
@@ -68,9 +72,11 @@ std::vector<trace::FunctionId> Budget::choose(std::vector<FunctionLoad> loads, P
     return cost_ns / left <= time_ns * limit_ * part;
   };
   std::vector<trace::FunctionId> paused;
+  std::uint64_t last_paused_ns = 0;
   const auto pause = [&](const FunctionLoad& load, double& from_ns) {
     from_ns -= load.cost_ns;
     removed_ns += load.cost_ns;
+    last_paused_ns = load.cost_ns;
     paused.push_back(load.id);
     const unsigned doublings = std::min(times_paused_[load.id]++, kMostPauseDoublings);
     sampled_[load.id] = {now_ns + (kFirstPauseNs << doublings)};
@@ -85,7 +91,10 @@ std::vector<trace::FunctionId> Budget::choose(std::vector<FunctionLoad> loads, P
   for (const FunctionLoad& load : loads) {
     if (fits(named_ns + others_ns, kPartAfterPausing) || fits(others_ns, kPartAfterPausing / 10))
       break;
-    if (!load.named_exactly) pause(load, others_ns);
+    if (load.named_exactly) continue;
+    const bool quiet = others_ns <= time_ns * limit_ * kQuietPart;
+    if (quiet && load.cost_ns * kQuietFactor < last_paused_ns) break;
+    pause(load, others_ns);
   }
   if (!paused.empty()) next_burst_ns_ = std::max(next_burst_ns_, now_ns + kLeastBurstGapNs);
   // Enough to ride out the moment until the probes are gone.

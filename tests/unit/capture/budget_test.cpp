@@ -39,6 +39,12 @@ TEST(Budget, ForeseesThatTheRestWillSpeedUp) {
               ElementsAre(1, 0));
 }
 
+TEST(Budget, SparesWhatIsFarQuieterThanAllThatItPaused) {
+  EXPECT_THAT(
+      Budget(0.1).choose({{0, percent(1)}, {1, percent(50)}, {2, percent(45)}}, kBusyTenth, 0),
+      ElementsAre(1, 2));
+}
+
 TEST(Budget, PausesANamedFunctionLast) {
   EXPECT_THAT(Budget(0.1).choose({{0, percent(5), true}, {1, percent(4)}}, kBusyTenth, 0),
               ElementsAre(1));
