@@ -15,8 +15,8 @@ struct PlannedFunction {
   PlanRequest request;
   ValuePlan values;
   FunctionPlan plan;
-  std::vector<ReturnRun>
-      returns;  // if there are any, these and the plan's tail calls are its exits
+  // If there are any, these and the plan's tail calls are its exits.
+  std::vector<ReturnRun> returns;
 };
 
 struct PlanningRules {

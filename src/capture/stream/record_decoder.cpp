@@ -162,7 +162,8 @@ bool RecordDecoder::is_repeat(const hit_record& hit, Thread& thread) const {
 }
 
 template <class Kind>
-Kind& RecordDecoder::prepare(trace::Event& place, const hit_record& hit, trace::CopyId copy, Bytes captured) {
+Kind& RecordDecoder::prepare(trace::Event& place, const hit_record& hit, trace::CopyId copy,
+                             Bytes captured) {
   Kind& event = *std::get_if<Kind>(&place);
   event.time_ns = since_start(hit.header.time_ns);
   event.thread = {hit.header.pid, hit.header.tid};
@@ -179,7 +180,8 @@ void RecordDecoder::decode_hit(const hit_record& hit, Bytes captured, Thread& th
   const SiteMeaning& site = sites_[header.detail];
   if (header.kind == RECORD_MOVE) {
     thread.last_entry = {};
-    sink_.on_event(trace::StackMove{since_start(header.time_ns), thread.id, site.move, hit.goroutine, hit.slot});
+    sink_.on_event(trace::StackMove{since_start(header.time_ns), thread.id, site.move,
+                                    hit.goroutine, hit.slot});
   } else if (header.kind == RECORD_EXIT) {
     thread.last_entry.exited = true;
     if (thread.last_entry.site != header.detail) thread.last_entry = {};

@@ -34,7 +34,9 @@ __attribute__((always_inline)) inline int in_places(int value) {
 }
 int (*volatile by_pointer)(int) = in_places;
 
-NOT_INLINED int checkout(int value) { return everywhere(value) + in_places(value) + by_pointer(value); }
+NOT_INLINED int checkout(int value) {
+  return everywhere(value) + in_places(value) + by_pointer(value);
+}
 
 }  // namespace store
 
