@@ -16,7 +16,7 @@ ROUTES = ["inside", "sites", "auto"]
 
 @contextlib.contextmanager
 def watched_each_way(target, *selection, routes=ROUTES):
-    """Several utraces watch the very same run. Gives a dictionary of their results, once it ends."""
+    """Several utraces watch the very same run. Gives their results by route, once it ends."""
     options = ("--json", "-p", target.pid, "-m", "64m", "--max-overhead", "off", *selection)
     results = {}
     target.send_signal(signal.SIGSTOP)
