@@ -97,7 +97,9 @@ class PendingFutures {
   // An awaiter comes before what it awaits, which then ends with it.
   template <class End>
   static void end_in_order(std::vector<SpanNodePtr> nodes, End end) {
-    std::ranges::sort(nodes, {}, [](const SpanNodePtr& node) { return node->call.id; });
+    std::sort(nodes.begin(), nodes.end(), [](const SpanNodePtr& one, const SpanNodePtr& other) {
+      return one->call.id < other->call.id;
+    });
     for (const SpanNodePtr& node : nodes) {
       if (!node->ended) end(*node);
     }
