@@ -21,6 +21,12 @@ def trace(*options, tasks):
     return utrace(*options, "--json", "--", waits(), *tasks.split(), status=3)
 
 
+def with_every_switch(attempt):
+    """A kernel can leave a switch out now and then, and the calls around it then have no split."""
+    results = (attempt() for _ in range(5))
+    return next(result for result in results if "--sched leaves out" not in result.stderr)
+
+
 def children(result, parent):
     (caller,) = result.calls(parent)
     return [call for call in result.calls() if call["parent_id"] == caller["id"]]
@@ -31,14 +37,18 @@ def recording(tmp_path_factory):
     path = tmp_path_factory.mktemp("timeline") / "waits.utrace"
     options = ["--sched", "--syscalls", "--counter", "page-faults", "--track", "push@count"]
     tasks = ["nap", "files", "child", "pages", "queue"]
-    utrace("record", "-o", path, "-N", "cpu_time_ns", *options, "--", waits(), *tasks, status=3)
+
+    def record():
+        utrace("record", "-o", path, "-N", "cpu_time_ns", *options, "--", waits(), *tasks, status=3)
+        return utrace("profile", "-i", path)
+
+    with_every_switch(record)
     return path
 
 
 def test_sched_tells_sleep_from_waiting_for_a_cpu():
-    # A kernel can leave a switch out, and the call around that then has no split.
-    runs = (trace("--sched", "-F", "nap", "-F", "spin", tasks="nap share") for _ in range(5))
-    result = next(run for run in runs if all("running_ns" in call for call in run.calls()))
+    options = ("--sched", "-F", "nap", "-F", "spin")
+    result = with_every_switch(lambda: trace(*options, tasks="nap share"))
     (nap,), (spin,) = result.calls("nap"), result.calls("spin")
     assert all(sum(call[part] for part in SPLIT) == call["duration_ns"] for call in (nap, spin))
     assert nap["blocked_ns"] > nap["running_ns"]
@@ -230,11 +240,15 @@ def test_kernel_functions_work_or_the_message_says_why_not():
 def test_guide_finds_the_lock_wait_and_the_fsync(tmp_path):
     guide = (ROOT / "docs" / "why-slow.md").read_text()
     shutil.copy(ROOT / "examples" / "why-slow" / "bank.c", tmp_path)
-    outputs = []
-    for command in re.findall(r"^\$ (?:sudo )?(.*)", guide, re.MULTILINE):
+
+    def follow(command):
         words = [UTRACE if word == "utrace" else word for word in shlex.split(command)]
-        outputs.append(run(*words, cwd=tmp_path).stdout)
-    _, _, profile, waiter, holder, _ = outputs
+        return run(*words, cwd=tmp_path)
+
+    compiler, record, table, *others = re.findall(r"^\$ (?:sudo )?(.*)", guide, re.MULTILINE)
+    follow(compiler)
+    profile = with_every_switch(lambda: follow(record) and follow(table)).stdout
+    waiter, holder, _ = (follow(command).stdout for command in others)
     assert "BLOCKED" in profile and " check_balance\n" in profile
     assert re.search(r"\| check_balance\(\) \{\n.*\|   futex\(\) = 0; /\* .*blocked", waiter)
     assert re.search(r"\|     fsync\(\) = 0;", holder)
