@@ -11,8 +11,8 @@
 
 #include "brake.h"
 #include "repeat.h"
+#include "switch_requests.h"
 
-#define SWITCHERS 4
 #define SWITCH_CPUS 256
 #define SWITCH_LIMIT_NS 5000000ull
 #define WAKING_LIMIT_NS 200000ull
@@ -67,12 +67,12 @@ static __always_inline void wait_for_switch(void) {
   if (thread_repayment && switching.count) wait_for_switchers();
 }
 
-/* A thread of utrace runs this itself. Its argument is twice its number among the switchers, plus 1
- * if it begins to switch. */
+/* A thread of utrace runs this itself. */
 SEC("raw_tp")
-int announce_switch(const __u64* argument) {
-  const int begins = *argument & 1;
-  __u64* task = &switching.tasks[*argument / 2 % SWITCHERS];
+int announce_switch(const __u64* request) {
+  if (*request == SWITCH_IS_ON) return !is_switch_over(0, ~0ull);
+  const int begins = *request & SWITCH_BEGINS;
+  __u64* task = &switching.tasks[*request % SWITCHERS];
   if (begins || *task == bpf_get_current_task()) *task = begins ? bpf_get_current_task() : 0;
   __sync_fetch_and_add(&switching.count, begins ? 1 : -1);
   return 1;

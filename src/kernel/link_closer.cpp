@@ -3,6 +3,7 @@
 #include <sched.h>
 
 #include "process/own_threads.h"
+#include "process/unpreempted.h"
 
 namespace utrace::kernel {
 namespace {
@@ -32,7 +33,9 @@ void LinkCloser::close(Fd link) {
   if (!link) return;
   std::unique_lock lock(mutex_);
   if (unfinished_.empty()) cpu_ = sched_getcpu();
-  if (unfinished_.size() >= threads_.size() && threads_.size() < kMaxClosingThreads) {
+  const bool is_new_thread =
+      unfinished_.size() >= threads_.size() && threads_.size() < kMaxClosingThreads;
+  if (is_new_thread) {
     // Without another thread the close only takes longer: on one of the others, or else here.
     if (auto thread = process::start_thread([this] { work(); }))
       threads_.push_back(std::move(*thread));
@@ -43,7 +46,7 @@ void LinkCloser::close(Fd link) {
   changed_.notify_one();
   lock.unlock();
   // The close is to run on this CPU, and the target traps until it has.
-  sched_yield();
+  if (is_new_thread || !run_ahead_ || process::RealTime::is_held()) sched_yield();
 }
 
 std::size_t LinkCloser::backlog() const {
@@ -62,6 +65,8 @@ bool LinkCloser::has_closed(std::uint64_t ticket) const {
 }
 
 void LinkCloser::work() {
+  const process::RealTime priority;
+  run_ahead_ = process::RealTime::is_held();
   std::unique_lock lock(mutex_);
   while (true) {
     changed_.wait(lock, [&] { return ending_ || !waiting_.empty(); });

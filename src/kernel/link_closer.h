@@ -15,11 +15,13 @@ namespace utrace::kernel {
 // Closes links on other threads. Each close waits for the kernel, and those waits overlap.
 class LinkCloser {
  public:
-  explicit LinkCloser(SwitchAnnouncer announcer = {}) : announcer_(announcer) {}
+  explicit LinkCloser(int announcing_program = -1) : announcer_(announcing_program) {}
   LinkCloser(const LinkCloser&) = delete;
   // Waits until all are closed.
   ~LinkCloser();
 
+  // It serves attaches too.
+  SwitchAnnouncer& announcer() { return announcer_; }
   void close(Fd link);
   // Those not yet closed.
   std::size_t backlog() const;
@@ -38,6 +40,7 @@ class LinkCloser {
   std::uint64_t next_serial_ = 0;
   int cpu_ = 0;  // where all the closes that overlap run
   bool ending_ = false;
+  std::atomic<bool> run_ahead_ = false;  // the threads have real-time priority
   std::vector<std::thread> threads_;
 };
 

@@ -3,35 +3,39 @@
 #include "base/units.h"
 #include "kernel/bpf_programs.h"
 #include "process/unpreempted.h"
+#include "switch_requests.h"
 
 namespace utrace::kernel {
 namespace {
 
-constexpr std::uint64_t kClosingSwitchers = 3;
 // In this time a thread with hot probes reaches the next one, even if it is single-stepped.
 constexpr std::uint64_t kArrivalNs = 40 * kMicrosecond;
 
 }  // namespace
 
+SwitchAnnouncer::SwitchAnnouncer(int program)
+    : program_(program), occupiers_([program] { return run_program(program, SWITCH_IS_ON); }) {}
+
 Result<Fd> SwitchAnnouncer::announced(std::uint64_t switcher,
-                                      const std::function<Result<Fd>()>& work) const {
+                                      const std::function<Result<Fd>()>& work) {
   if (program_ < 0) return work();
   return process::unpreempted([&] {
-    run_program(program_, 2 * switcher + 1);
+    const auto begin = [&] { run_program(program_, SWITCH_BEGINS | switcher); };
+    is_crowded_ ? occupiers_.occupy(begin) : begin();
     const std::uint64_t arrived_ns = monotonic_ns() + kArrivalNs;
     while (monotonic_ns() < arrived_ns) continue;
     Result<Fd> link = work();
-    run_program(program_, 2 * switcher);
+    run_program(program_, SWITCH_ENDS | switcher);
     return link;
   });
 }
 
-Result<Fd> SwitchAnnouncer::attach(const std::function<Result<Fd>()>& create_link) const {
+Result<Fd> SwitchAnnouncer::attach(const std::function<Result<Fd>()>& create_link) {
   return announced(0, create_link);
 }
 
-void SwitchAnnouncer::close(Fd link, std::uint64_t serial) const {
-  std::ignore = announced(1 + serial % kClosingSwitchers, [&]() -> Result<Fd> {
+void SwitchAnnouncer::close(Fd link, std::uint64_t serial) {
+  std::ignore = announced(1 + serial % (SWITCHERS - 1), [&]() -> Result<Fd> {
     link = Fd();
     return Fd();
   });

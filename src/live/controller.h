@@ -67,7 +67,7 @@ class Controller {
   explicit Controller(const Shared& shared)
       : shared_(shared),
         notes_(shared.mailbox),
-        closer_(kernel::SwitchAnnouncer(shared.programs.announcing_program())) {}
+        closer_(shared.programs.announcing_program()) {}
   Result<> prepare(ProcessPlanner planner);
   Result<> plan_ahead(ProcessPlanner& planner);
   Result<> review_first_plans();

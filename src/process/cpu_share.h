@@ -4,9 +4,14 @@
 
 #include <sys/resource.h>
 
+#include <cstdint>
 #include <optional>
 
 namespace utrace::process {
+
+unsigned cpu_count();
+// Of all of utrace's threads.
+std::uint64_t own_cpu_time_ns();
 
 // The machine's other threads that run or wait to run at this moment, for each CPU.
 double rivals_per_cpu();

@@ -1,6 +1,7 @@
 """Processes that are watched for as they start, restart and are upgraded."""
 
 import contextlib
+import ctypes
 import os
 import shutil
 import signal
@@ -219,6 +220,20 @@ def test_every_process_of_a_program_that_moves_its_code_lives(app, compiler):
         result = tracer.stop()
     assert "has been moved out of its file's mapping" in result.stderr
     assert result.counts == {"stays": 400}
+
+
+@pytest.mark.parametrize("compiler", ["gcc -O2 -g", "gcc -O2 -g -static"])
+def test_program_that_moves_its_code_lives_where_its_start_cannot_be_held(app, compiler):
+    shutil.copy(build("core/huge_pages.c", compiler), app)
+    ptrace, trace_me, detach = ctypes.CDLL(None).ptrace, 0, 17
+    with tracing(*EXACT, "-F", "stays", "-F", "work", "--exe", app) as tracer:
+        for how in ("mremap", "copy"):
+            assert run(app, how, input="go\n").stdout == "300\n"
+            with started(app, how, preexec_fn=lambda: ptrace(trace_me, 0, None, None)) as debugged:
+                os.waitpid(debugged.pid, 0)
+                assert ptrace(detach, debugged.pid, None, None) == 0
+                assert tell(debugged) == "300"
+        tracer.stop()
 
 
 @pytest.mark.parametrize("watch", [(), ("--watch",)], ids=["once", "watched"])

@@ -116,8 +116,7 @@ Result<Candidate> find_handler(live::RunOptions options) {
       std::ranges::all_of(candidates, [&](auto& one) { return survey.is_in_library(one); })) {
     return fail(
         "no handler was found, as only functions of libraries ran or have names, such as {}: if "
-        "the "
-        "program is stripped, install its debug symbols, and else add --module {}",
+        "the program is stripped, install its debug symbols, and else add --module {}",
         candidates.front().name, survey.library_of(candidates.front()));
   }
   options.search.match = "glob";

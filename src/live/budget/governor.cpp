@@ -38,7 +38,9 @@ constexpr std::uint64_t kLongestStallNs = 200 * kMillisecond;
 constexpr std::uint64_t kLongestAttachNs = 15 * kSecond;
 // A hot probe that is to come out can stay until each of these threads has had its turn: see
 // bpf/switching.h. That is too long for a burst.
-constexpr double kMostRivalsForBurst = 16;
+constexpr double kRivalsOfCrowd = 16;
+// With more processes, looking at each would hold up a brake.
+constexpr std::size_t kMostTargetsOfCrowd = 64;
 constexpr double kSlowedShare = 0.3;
 constexpr unsigned kCreditsOfPatience = 4;
 
@@ -81,10 +83,10 @@ void Governor::show(const Ledgers::Period& period) {
   constexpr std::uint64_t kClockSlackNs = kCalmStepNs;
   traps_ns_ += period.cost_ns - period.held_ns;
   cpu_ns_ += period.cpu_ns + period.earlier_cpu_ns;
-  other_cost_ns_ += period.held_ns;
+  other_cost_ns_ += period.held_ns + period.own_work_ns;
   parts_.gauges.probe_cost_ns = std::min(traps_ns_, cpu_ns_ + kClockSlackNs) + other_cost_ns_;
   const double kept = std::exp(-static_cast<double>(period.wall_ns) / kSecond);
-  recent_cost_ns_ = recent_cost_ns_ * kept + period.cost_ns;
+  recent_cost_ns_ = recent_cost_ns_ * kept + period.cost_ns + period.own_work_ns;
   recent_time_ns_ = recent_time_ns_ * kept + period.time_ns;
   parts_.gauges.overhead_ppm =
       1e6 * std::min(1.0, recent_cost_ns_ / std::max(recent_time_ns_, 1.0));
@@ -98,6 +100,7 @@ void Governor::measure() {
                              attachments.file_wide() == nullptr};
   const Ledgers::Period period = ledgers_.book(costs);
   show(period);
+  runs_ahead_ = parts_.kernel.run_ahead_of_crowd(limit_ && is_target_crowded());
   all_cost_ns_ += period.cost_ns;
   if (period.cost_ns > 0) last_cost_at_ns_ = parts_.host.now_ns();
   if (period.time_ns > 0) {
@@ -119,6 +122,17 @@ void Governor::measure() {
   burst_->hits_ns += costs.hits.all_ns - costs.hits.steady_ns;
   // The sites have yet to come out again.
   burst_->other_cost_ns += 2 * period.switching_ns + period.unseen_children_ns;
+}
+
+// Other programs' threads do not queue for a target's lock.
+bool Governor::is_target_crowded() const {
+  if (ledgers_.rivals_per_cpu() <= kRivalsOfCrowd) return false;
+  const auto has_crowd = [&](const auto& entry) {
+    const auto status = parts_.host.status(entry.first);
+    return status && status->threads > kRivalsOfCrowd * parts_.host.cpu_count();
+  };
+  const auto& targets = parts_.tracker.targets();
+  return targets.size() <= kMostTargetsOfCrowd && std::ranges::any_of(targets, has_crowd);
 }
 
 // --- Pausing.
@@ -348,7 +362,7 @@ void Governor::start_burst() {
   std::vector<FunctionId> functions =
       bursts_.take_turn(sites_of, kSitesOfBurst, parts_.host.now_ns());
   if (functions.empty()) return;
-  if (parts_.host.rivals_per_cpu() > kMostRivalsForBurst) {
+  if (ledgers_.rivals_per_cpu() > kRivalsOfCrowd && !runs_ahead_) {
     return parts_.notes.add(
         "so many threads wait for a CPU that a busy probe can take seconds to come out, so sampled "
         "functions are not probed at all meanwhile (profile --sample needs no probes)");

@@ -76,6 +76,7 @@ class Governor {
   };
 
   void show(const Ledgers::Period& period);
+  bool is_target_crowded() const;
   void relieve_forks();
   void spare_worst_tail_callees();
   void keep_within_limit();
@@ -104,6 +105,7 @@ class Governor {
   std::optional<Trial> trial_;
   bool scouts_ = false;
   bool rests_ = false;
+  bool runs_ahead_ = false;  // of a crowd of the target's threads
   std::uint64_t last_cost_at_ns_ = 0;
   std::optional<SiteId> braked_at_;
   std::size_t waiting_ = 0;

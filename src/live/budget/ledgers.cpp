@@ -71,7 +71,10 @@ Ledgers::Period Ledgers::book(const Costs& costs) {
   for (const AccountId account : tracker_.shared_accounts()) book_one(0, account, costs, all);
   all.held_ns = tracker_.held_ns() - std::exchange(held_ns_, tracker_.held_ns());
   all.cost_ns = costs.hits.all_ns + costs.kernel_events_ns + all.switching_ns + all.held_ns;
-  all.time_ns = all_.allowance.spend(all.wall_ns, all.cpu_ns, all.cost_ns);
+  const OwnWork::Cost own =
+      own_work_.book({all.wall_ns, busy_share() * parallelism(), all.switching_ns});
+  all.own_work_ns = own.lost_ns;
+  all.time_ns = all_.allowance.spend(all.wall_ns, all.cpu_ns, all.cost_ns + own.charged_ns);
   all_.window.time_ns += all.time_ns;
   all_.window.cpu_ns += all.cpu_ns;
   all_.window.steady_ns += costs.hits.steady_ns + costs.kernel_events_ns;

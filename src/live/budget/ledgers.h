@@ -4,6 +4,7 @@
 
 #include "live/budget/allowance.h"
 #include "live/budget/hit_meter.h"
+#include "live/budget/own_work.h"
 #include "live/targets/tracker.h"
 
 namespace utrace::live {
@@ -31,6 +32,7 @@ class Ledgers {
     std::uint64_t cost_ns = 0;
     std::uint64_t switching_ns = 0;  // these two are parts of that
     std::uint64_t held_ns = 0;
+    std::uint64_t own_work_ns = 0;         // this is not: see OwnWork
     std::uint64_t unseen_children_ns = 0;  // their CPU time, of which any part may be traps
     std::uint64_t earlier_cpu_ns = 0;      // of periods in which a quiet process was not looked at
   };
@@ -40,6 +42,7 @@ class Ledgers {
   double fullness() const;
   double parallelism() const { return all_.allowance.parallelism(); }
   double busy_share() const { return all_.allowance.busy_share(); }
+  double rivals_per_cpu() const { return own_work_.rivals_per_cpu(); }
 
   // The window is the time since the steady costs last fitted, or since the last pause.
   void restart_window();
@@ -77,6 +80,7 @@ class Ledgers {
   double limit_;
   std::uint64_t booked_ns_ = host_.now_ns();
   std::uint64_t held_ns_ = 0;
+  OwnWork own_work_{host_, limit_};
   Ledger all_;
   // A shared program has one too, with no pid, for its processes that are too young for their own.
   std::map<std::pair<Pid, AccountId>, Ledger> processes_;

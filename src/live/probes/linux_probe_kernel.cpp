@@ -4,6 +4,7 @@
 #include "base/units.h"
 #include "kernel/link.h"
 #include "process/private_code.h"
+#include "process/unpreempted.h"
 
 namespace utrace::live {
 namespace {
@@ -58,7 +59,7 @@ class LinuxProbeKernel final : public ProbeKernel {
     const int program =
         order.kind == plan::SiteKind::hook ? programs_.hook_program() : programs_.hit_program();
     const std::uint64_t start_ns = own_cpu_time_ns();
-    Fd link = UTRACE_TRY(announcer_.attach([&] {
+    Fd link = UTRACE_TRY(closer_.announcer().attach([&] {
       return kernel::create_link(
           programs_.link_kind(),
           {program, path_of(order.file.file), order.pid, order.kind == plan::SiteKind::uretprobe,
@@ -72,6 +73,13 @@ class LinuxProbeKernel final : public ProbeKernel {
   std::uint64_t site_switch_ns() const override {
     return kLossOfSwitching * recent_ns_ / std::max(recent_sites_, 1.0);
   }
+  bool run_ahead_of_crowd(bool wanted) override {
+    if (wanted && !priority_) priority_.emplace();
+    if (!wanted) priority_.reset();
+    const bool runs_ahead = wanted && process::RealTime::is_held();
+    closer_.announcer().set_crowded(runs_ahead);
+    return runs_ahead;
+  }
   std::uint64_t close_ticket() const override { return closer_.ticket(); }
   bool has_closed(std::uint64_t ticket) const override { return closer_.has_closed(ticket); }
   std::size_t closing_count() const override { return closer_.backlog(); }
@@ -84,7 +92,7 @@ class LinuxProbeKernel final : public ProbeKernel {
   kernel::BpfPrograms& programs_;
   kernel::LinkCloser& closer_;
   kernel::SuspendGuard* guard_;
-  kernel::SwitchAnnouncer announcer_{programs_.announcing_program()};
+  std::optional<process::RealTime> priority_;
   double recent_ns_ = 0;
   double recent_sites_ = 0;
 };

@@ -30,8 +30,10 @@ class Host {
 
   // By the kernel's clock.
   virtual std::uint64_t now_ns() const = 0;
-  // See process::rivals_per_cpu.
+  // See process/cpu_share.h for these three.
+  virtual unsigned cpu_count() const = 0;
   virtual double rivals_per_cpu() const = 0;
+  virtual std::uint64_t own_cpu_time_ns() const = 0;
 
   // Pins the process, and has the kernel report its forks, execs and end.
   virtual Result<> watch(Pid pid, AccountId account) = 0;

@@ -12,6 +12,11 @@ constexpr std::size_t kMostProgramsKeptIdle = 4;
 
 }  // namespace
 
+void Starts::add_held(std::uint64_t now_ns) {
+  held_in_a_row = now_ns < last_ns + kSecond ? held_in_a_row + 1 : 0;
+  last_ns = now_ns;
+}
+
 SharedPrograms::Program* SharedPrograms::find(AccountId account) {
   const auto found = programs_.find(account);
   return found == programs_.end() ? nullptr : &found->second;
@@ -30,7 +35,7 @@ Result<AccountId> SharedPrograms::add(const MappedPlan& plan) {
   programs_[account] = {.file = watch_host_.file_of(plan),
                         .plan = plan,
                         .lease = std::move(lease),
-                        .started_ns = host_.now_ns(),
+                        .starts = {host_.now_ns()},
                         .used_ns = host_.now_ns()};
   if (Result<> published = watch_host_.publish(plan, {account, 0}); !published) {
     programs_.erase(account);

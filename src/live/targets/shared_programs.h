@@ -8,6 +8,13 @@
 
 namespace utrace::live {
 
+struct Starts {
+  std::uint64_t last_ns = 0;
+  unsigned held_in_a_row = 0;  // each soon after the one before
+
+  void add_held(std::uint64_t now_ns);
+};
+
 // The programs that have file-wide links, which serve each of their processes from its first
 // instruction and need no work at a start or a fork.
 //
@@ -22,9 +29,8 @@ class SharedPrograms {
     std::unique_ptr<Lease> lease;
     bool is_open = false;  // a process may start without being held
     bool may_remap_code = false;
-    unsigned holds_in_a_row = 0;   // of starts that came soon after one another
-    std::uint64_t started_ns = 0;  // when a process last started it,
-    std::uint64_t used_ns = 0;     // and was last known to run it
+    Starts starts;
+    std::uint64_t used_ns = 0;  // when a process was last known to run it
   };
 
   SharedPrograms(const Host& host, WatchHost& watch_host, const ProbeKernel& kernel,

@@ -168,10 +168,17 @@ void Tracker::on_hold(const Hold& hold) {
       start_program(pid, target, true);
       break;
     case Hold::Kind::remap:
-    case Hold::Kind::protect: clean_copies(hold, target); return release(hold);
+    case Hold::Kind::protect:
+      if (target.is_light) plan_light(pid, true);
+      if (target.plan) return finish_hold(hold, target);
   }
   if (!target.is_planning()) return release(hold);
   target.holds.emplace_back(target.last_order, hold);
+}
+
+void Tracker::finish_hold(const Hold& hold, Target& target) {
+  if (hold.kind == Hold::Kind::remap || hold.kind == Hold::Kind::protect) clean_copies(hold, target);
+  release(hold);
 }
 
 void Tracker::clean_copies(const Hold& hold, Target& target) {
@@ -207,7 +214,7 @@ void Tracker::release_holds(Pid pid, std::uint64_t serial) {
   const auto found = targets_.find(pid);
   if (found == targets_.end()) return;
   std::erase_if(found->second.holds, [&](const auto& waiting) {
-    if (waiting.first <= serial) release(waiting.second);
+    if (waiting.first <= serial) finish_hold(waiting.second, found->second);
     return waiting.first <= serial;
   });
 }
@@ -319,8 +326,7 @@ void Tracker::tell_of_late_start(Pid pid, const ProcessPlan& plan) {
   if (!attachments_.has_begun()) return;
   notes_.add(
       fmt::format("a process of {} was already running when its probes went in: its first calls "
-                  "are missing, so "
-                  "the counts are marked sampled",
+                  "are missing, so the counts are marked sampled",
                   plan.program));
   attachments_.mark_missed(pid);
 }

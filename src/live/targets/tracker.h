@@ -125,6 +125,7 @@ class Tracker {
   void tell_of_late_start(Pid pid, const ProcessPlan& plan);
   void release_holds(Pid pid, std::uint64_t serial);
   void release(const Hold& hold);
+  void finish_hold(const Hold& hold, Target& target);
   void clean_copies(const Hold& hold, Target& target);
   void drop_file(process::FileKey key);
   void inspect(Pid pid, Target& target);

@@ -19,6 +19,15 @@ constexpr std::uint64_t kAgeForPlanNs = kSecond;
 constexpr std::uint64_t kRareStartNs = 10 * kSecond;
 constexpr unsigned kHoldsBeforeNote = 20;
 constexpr std::size_t kMostForksHeldInLook = 4;
+// A program that moves its code does so as it starts.
+constexpr std::uint64_t kAgeOfSettledCodeNs = kSecond;
+constexpr std::string_view kMayMoveCode = "the program may move its own code";
+
+void note_frequent_holds(Notes& notes, const MappedPlan& program, std::string_view reason) {
+  notes.add(
+      fmt::format("{} starts often, and each start waits some milliseconds for utrace, because {}",
+                  program.plan->file->name, reason));
+}
 
 }  // namespace
 
@@ -34,17 +43,16 @@ Watcher::Watcher(const Parts& parts, const Settings& settings)
 
 // --- Processes that the kernel tells of.
 
-void Watcher::count_hold(SharedPrograms::Program& program) {
+void Watcher::count_hold(SharedPrograms::Program* program) {
   const std::uint64_t now_ns = parts_.host.now_ns();
-  program.holds_in_a_row = now_ns < program.started_ns + kSecond ? program.holds_in_a_row + 1 : 0;
-  program.started_ns = program.used_ns = now_ns;
-  if (program.holds_in_a_row != kHoldsBeforeNote) return;
-  parts_.notes.add(
-      fmt::format("{} starts often, and each start waits some milliseconds for utrace, because {}",
-                  program.plan.plan->file->name,
-                  program.may_remap_code ? "the program may move its own code"
-                  : settings_.plans_each ? "callers and arguments need each process's mappings"
-                                         : "a library in LD_PRELOAD may move its code"));
+  if (program == nullptr) return unshared_starts_.add_held(now_ns);
+  program->starts.add_held(now_ns);
+  program->used_ns = now_ns;
+  if (program->starts.held_in_a_row != kHoldsBeforeNote) return;
+  note_frequent_holds(parts_.notes, program->plan,
+                      program->may_remap_code ? kMayMoveCode
+                      : settings_.plans_each  ? "callers and arguments need each process's mappings"
+                                              : "a library in LD_PRELOAD may move its code");
 }
 
 void Watcher::start(Pid pid, bool in_time, AccountId account,
@@ -56,7 +64,7 @@ void Watcher::start(Pid pid, bool in_time, AccountId account,
   const process::Verdict verdict = program != nullptr ? process::Verdict{Kind::file, program->file}
                                                       : parts_.watch_host.judge(pid);
   if (verdict.is_chosen()) {
-    if (program != nullptr) count_hold(*program);
+    count_hold(program);
     parts_.tracker.add_started(pid, in_time, program != nullptr ? account : 0);
     if (program != nullptr) parts_.watch_host.assign(pid, account);
     return;
@@ -90,8 +98,7 @@ void Watcher::on_joined(Pid pid, AccountId account, bool by_exec) {
   if (program == nullptr) return search_again(false);
   program->used_ns = parts_.host.now_ns();
   if (by_exec) {
-    program->started_ns = program->used_ns;
-    program->holds_in_a_row = 0;
+    program->starts = {program->used_ns};
     parts_.children.count_program_start();
   } else {
     ++recent_forks_;
@@ -134,6 +141,16 @@ AccountId Watcher::try_sharing(Pid pid, const MappedPlan& program) {
   return *account;
 }
 
+// A start can slip past its hold. It then has the shared breakpoints but none of the hooks that let
+// it survive a move of its code, so one process must first show that the program makes no such move.
+bool Watcher::has_settled_code(Pid pid, const ProcessPlan& plan) const {
+  const Target& target = parts_.tracker.targets().at(pid);
+  return plan.has_libraries &&
+         (!plan.may_remap_code ||
+          target.was_running ||
+          parts_.host.now_ns() >= target.program_since_ns + kAgeOfSettledCodeNs);
+}
+
 void Watcher::review_plan(Pid pid, const ProcessPlan& plan) {
   if (plan.files.empty() || !plan.files.front().is_program) return;
   const MappedPlan& mapped = plan.files.front();
@@ -143,7 +160,9 @@ void Watcher::review_plan(Pid pid, const ProcessPlan& plan) {
     if (!mapped.suits_all) refuse_sharing(mapped, "a process has changed its code");
     unshare(std::exchange(account, 0));
   }
-  if (account == 0) account = try_sharing(pid, mapped);
+  if (account == 0 && has_settled_code(pid, plan)) account = try_sharing(pid, mapped);
+  if (account == 0 && plan.may_remap_code && unshared_starts_.held_in_a_row >= kHoldsBeforeNote)
+    note_frequent_holds(parts_.notes, mapped, kMayMoveCode);
   if (SharedPrograms::Program* program = programs_.find(account)) {
     if (parts_.tracker.targets().at(pid).shared_program != account) {
       parts_.tracker.set_shared_program(pid, account);
@@ -184,8 +203,9 @@ void Watcher::review_fork_hook() {
   std::erase_if(unshareable_, [](const auto& file) { return file.expired(); });
   const bool may_remap = std::ranges::any_of(
       programs_.all(), [](const auto& entry) { return entry.second.may_remap_code; });
-  const bool wanted =
-      !unshareable_.empty() || (may_remap && parts_.host.now_ns() >= forking_until_ns_);
+  const bool has_unshared = std::ranges::any_of(
+      parts_.tracker.targets(), [](const auto& entry) { return entry.second.shared_program == 0; });
+  const bool wanted = has_unshared || (may_remap && parts_.host.now_ns() >= forking_until_ns_);
   if (std::exchange(holds_forks_, wanted) != wanted)
     parts_.attachments.set_hook(plan::Hook::fork_or_exec, wanted);
 }
@@ -214,7 +234,7 @@ void Watcher::review_programs() {
     }
   }
   for (const auto& [account, program] : programs_.all()) {
-    if (has_room && now_ns > program.started_ns + kRareStartNs) programs_.set_open(account, false);
+    if (has_room && now_ns > program.starts.last_ns + kRareStartNs) programs_.set_open(account, false);
   }
   for (const AccountId account : programs_.find_finished()) unshare(account);
   if (std::exchange(recent_forks_, 0) > kMostForksHeldInLook || !has_room)

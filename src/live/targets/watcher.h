@@ -59,7 +59,8 @@ class Watcher {
   };
 
   void start(Pid pid, bool in_time, AccountId program, std::optional<std::uint64_t> fingerprint);
-  void count_hold(SharedPrograms::Program& program);
+  void count_hold(SharedPrograms::Program* program);
+  bool has_settled_code(Pid pid, const ProcessPlan& plan) const;
   void review_plan(Pid pid, const ProcessPlan& plan);
   AccountId try_sharing(Pid pid, const MappedPlan& program);
   void refuse_sharing(const MappedPlan& program, const std::string& reason);
@@ -76,6 +77,7 @@ class Watcher {
   Parts parts_;
   Settings settings_;
   SharedPrograms programs_;
+  Starts unshared_starts_;
   std::map<Pid, Young> young_;  // they borrow their program's account
   // One process of a file is planned first, as the others need no plan if that can be shared.
   std::map<process::FileKey, Pid> pioneers_;

@@ -60,6 +60,9 @@ class FakeMachine final : public ProbeKernel, public Host {
 
   std::uint64_t time_ns = kSecond;
   double rivals = 0;
+  std::uint64_t own_cpu_ns = 0;
+  bool may_run_ahead = true;
+  bool runs_ahead = false;
   std::function<void(std::uint64_t duration_ns)> meanwhile;
   std::optional<kernel::ThreadBrake> brake;
   std::map<Pid, Process> processes;
@@ -80,6 +83,7 @@ class FakeMachine final : public ProbeKernel, public Host {
   void erase_program(std::uint16_t id) override { programs.erase(id); }
   Result<std::unique_ptr<KernelLink>> link(const LinkOrder& order) override;
   std::uint64_t site_switch_ns() const override { return kSiteSwitchNs; }
+  bool run_ahead_of_crowd(bool wanted) override { return runs_ahead = wanted && may_run_ahead; }
   std::uint64_t close_ticket() const override { return closes_begun_; }
   bool has_closed(std::uint64_t ticket) const override {
     return closes_begun_ - closing_.size() >= ticket;
@@ -94,7 +98,9 @@ class FakeMachine final : public ProbeKernel, public Host {
   std::optional<process::ProcessStatus> status(Pid pid) const override;
   Pid living_thread(Pid pid) const override { return pid; }
   std::vector<trace::ThreadName> thread_names(Pid) const override { return {}; }
+  unsigned cpu_count() const override { return 2; }
   double rivals_per_cpu() const override { return rivals; }
+  std::uint64_t own_cpu_time_ns() const override { return own_cpu_ns; }
   std::uint64_t cpu_time_ns(Pid pid) const override { return processes.at(pid).cpu_ns; }
   bool has_child(Pid pid) const override { return !has_exited(pid) && processes.at(pid).role; }
   void disown(Pid child) override { processes.at(child).role.reset(); }

@@ -204,6 +204,19 @@ TEST(Watcher, HoldsEveryStartOfAProgramThatMayMoveItsCode) {
   }
 }
 
+TEST(Watcher, AStartThatSlipsPastItsHoldMeetsNoBreakpointUntilTheProgramHasKeptItsCodeInPlace) {
+  Deployment world;
+  world.begin();
+  const Pid first = world.start(true);
+  world.run_for(500 * kMillisecond);
+  EXPECT_TRUE(world.has_probes(first));
+  const Pid slipped = world.start_unseen();
+  EXPECT_FALSE(world.has_probes(slipped));
+  world.end(slipped);
+  world.run_for(2 * kSecond);
+  EXPECT_EQ(world.shared_count(), 1U);
+}
+
 TEST(Watcher, ManyProcessesShareOneSetOfProbesAndFewHaveAPlan) {
   Deployment world;
   for (int count = 0; count < 500; ++count) world.start_unseen();
