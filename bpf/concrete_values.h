@@ -15,10 +15,6 @@ struct {
   __type(value, struct capture_program);
 } capture_programs SEC(".maps");
 
-struct capture_output {
-  __u64 words[CAPTURE_MAX_SIZE / 8];
-};
-
 struct concrete_queue {
   __u64 output_size; /* so far */
   __u64 count;
@@ -35,7 +31,7 @@ struct long_output {
 };
 
 /* Gives whether the step asks for a program that exists. With a queue, adds it there. */
-__noinline int queue_step(const struct capture_step* step, const struct capture_output* output,
+__noinline int queue_step(const struct capture_step* step, const struct output_large* output,
                           struct concrete_queue* queue) {
   const __u8* out = (const __u8*)output;
   if (!step || !out || !(__u8)(word_at(out, CAPTURE_MAX_SIZE, step->at) >> CAPTURE_LENGTH_SHIFT))
@@ -56,7 +52,7 @@ __noinline int queue_step(const struct capture_step* step, const struct capture_
 
 /* Without a queue, gives whether there is anything to add to one. */
 __noinline int queue_concrete_values(const struct capture_program* program,
-                                     const struct capture_output* output,
+                                     const struct output_large* output,
                                      struct concrete_queue* queue) {
   if (!program) return 0;
 #pragma nounroll
@@ -77,10 +73,10 @@ __noinline int copy_concrete_value(struct pt_regs* regs, struct long_output* out
   PIN(at);
   if (!program || at > sizeof(output->bytes) - CAPTURE_MAX_SIZE) return 0;
   output->queue.output_size = at + program->used;
-  struct capture_output* own = (struct capture_output*)(output->bytes + at);
+  struct output_large* own = (struct output_large*)(output->bytes + at);
   own->words[1] = id;
   own->words[2] = output->queue.wanted[index].word;
-  run_steps(regs, 0, program, (__u8*)own, CAPTURE_MAX_SIZE);
+  run_steps_large(regs, 0, program, own);
   queue_concrete_values(program, own, &output->queue);
   return 1;
 }
@@ -94,7 +90,7 @@ static __always_inline void copy_words(volatile __u64* to, const volatile __u64*
 /* Gives the record to submit in place of `hit`, whose values `program` has captured. */
 static __always_inline struct hit_record* with_concrete_values(
     struct pt_regs* regs, const struct capture_program* program, struct hit_record* hit) {
-  if (!queue_concrete_values(program, (const struct capture_output*)(hit + 1), 0)) return hit;
+  if (!queue_concrete_values(program, (const struct output_large*)(hit + 1), 0)) return hit;
   struct hit_record* longer =
       bpf_ringbuf_reserve(ring_of(hit->header.tid), sizeof(*hit) + CAPTURE_LONG_SIZE, 0);
   if (!longer) return hit;
@@ -104,7 +100,7 @@ static __always_inline struct hit_record* with_concrete_values(
   struct long_output* output = (struct long_output*)(longer + 1);
   copy_words((__u64*)(output->bytes + CAPTURE_MAX_SIZE), 0, CAPTURE_LONG_SIZE - CAPTURE_MAX_SIZE);
   output->queue.output_size = program->used;
-  queue_concrete_values(program, (const struct capture_output*)output, &output->queue);
+  queue_concrete_values(program, (const struct output_large*)output, &output->queue);
 #pragma nounroll
   for (__u64 i = 0; i < CAPTURE_MAX_CONCRETE_VALUES; i++) {
     if (!copy_concrete_value(regs, output, i)) break;

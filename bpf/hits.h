@@ -133,8 +133,10 @@ __noinline int report(struct pt_regs* regs, __u64 cookie, __u32 kind) {
       program_id ? bpf_map_lookup_elem(&capture_programs, &program_id) : 0;
   /* A reservation's size must be a constant. */
   if (!program) return report_with(regs, action, cookie, kind, 0, 0);
-  if (program->size <= 32) return report_with(regs, action, cookie, kind, program, 32);
-  if (program->size <= 128) return report_with(regs, action, cookie, kind, program, 128);
+  if (program->size <= CAPTURE_SMALL_SIZE)
+    return report_with(regs, action, cookie, kind, program, CAPTURE_SMALL_SIZE);
+  if (program->size <= CAPTURE_MEDIUM_SIZE)
+    return report_with(regs, action, cookie, kind, program, CAPTURE_MEDIUM_SIZE);
   return report_with(regs, action, cookie, kind, program, CAPTURE_MAX_SIZE);
 }
 

@@ -138,8 +138,8 @@ static __always_inline __u64 run_step(struct pt_regs* regs, __u64 frame_slot,
   return copy_memory(step, out, capacity);
 }
 
-/* This and the next are not inlined, so that no one function's spills earn it a private stack.
- * Steps are volatile for the same reason: clang reloads their fields rather than spill them. */
+/* Not inlined, so that no one function's spills earn it a private stack. Steps are volatile for the
+ * same reason: clang reloads their fields rather than spill them. */
 static __noinline int run_and_label(struct pt_regs* regs, __u64 frame_slot,
                                     const volatile struct capture_step* step, __u8* out,
                                     __u64 capacity) {
@@ -150,15 +150,30 @@ static __noinline int run_and_label(struct pt_regs* regs, __u64 frame_slot,
   return 0;
 }
 
-static __noinline int run_steps(struct pt_regs* regs, __u64 frame_slot,
-                                const struct capture_program* program, __u8* out, __u64 capacity) {
-#pragma nounroll
-  for (__u32 i = 0; i < CAPTURE_MAX_STEPS; i++) {
-    if (i * CAPTURE_LABEL_SIZE >= capacity || i >= program->step_count) break;
-    run_and_label(regs, frame_slot, &program->steps[i], out, capacity);
+/* Defines `run_steps_SIZE`. Its loop calls a global function, which the verifier walks only once,
+ * and which must have the output's size in a type. */
+#define DEFINE_RUN_STEPS(size, capacity)                                                          \
+  struct output_##size {                                                                          \
+    __u64 words[(capacity) / 8];                                                                  \
+  };                                                                                              \
+  __noinline int run_step_##size(struct pt_regs* regs, __u64 frame_slot,                          \
+                                 const struct capture_step* step, struct output_##size* out) {    \
+    return step && out ? run_and_label(regs, frame_slot, step, (__u8*)out, capacity) : 0;         \
+  }                                                                                               \
+  static __noinline int run_steps_##size(struct pt_regs* regs, __u64 frame_slot,                  \
+                                         const struct capture_program* program, void* out) {      \
+    _Pragma("nounroll") for (__u32 i = 0; i < CAPTURE_MAX_STEPS; i++) {                           \
+      if (i * CAPTURE_LABEL_SIZE >= (capacity) || i >= program->step_count) break;                \
+      run_step_##size(regs, frame_slot, &program->steps[i], out);                                 \
+    }                                                                                             \
+    return 0;                                                                                     \
   }
-  return 0;
-}
+
+#define CAPTURE_SMALL_SIZE 32
+#define CAPTURE_MEDIUM_SIZE 128
+DEFINE_RUN_STEPS(small, CAPTURE_SMALL_SIZE)
+DEFINE_RUN_STEPS(medium, CAPTURE_MEDIUM_SIZE)
+DEFINE_RUN_STEPS(large, CAPTURE_MAX_SIZE)
 
 /* Fills all of `out`, which is aligned to 8 bytes. */
 static __always_inline void capture_values(struct pt_regs* regs, __u64 frame_slot,
@@ -166,7 +181,9 @@ static __always_inline void capture_values(struct pt_regs* regs, __u64 frame_slo
                                            const __u32 capacity) {
 #pragma unroll
   for (__u32 at = 0; at < capacity; at += sizeof(__u64)) *(volatile __u64*)(out + at) = 0;
-  run_steps(regs, frame_slot, program, out, capacity);
+  if (capacity == CAPTURE_SMALL_SIZE) run_steps_small(regs, frame_slot, program, out);
+  if (capacity == CAPTURE_MEDIUM_SIZE) run_steps_medium(regs, frame_slot, program, out);
+  if (capacity == CAPTURE_MAX_SIZE) run_steps_large(regs, frame_slot, program, out);
 }
 
 #endif

@@ -1,5 +1,6 @@
 #include "kernel/probe_costs.h"
 
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -39,13 +40,32 @@ Result<std::uint64_t> own_file_offset(Sample sample) {
   return fail("cannot measure what a probe costs, as utrace's own code is not mapped from a file");
 }
 
+// The kernel plants the breakpoints of each page that is mapped as code.
+Result<std::uint32_t> time_planting(std::uint64_t offset, std::size_t sites) {
+  const Fd program = UTRACE_TRY(open_file("/proc/self/exe", O_RDONLY));
+  const std::size_t page_size = getpagesize();
+  std::array<std::uint64_t, 5> rounds{};
+  for (std::uint64_t& round : rounds) {
+    const std::uint64_t start = monotonic_ns();
+    void* page = mmap(nullptr, page_size, PROT_READ | PROT_EXEC, MAP_PRIVATE, program.get(),
+                      static_cast<off_t>(offset / page_size * page_size));
+    if (page == MAP_FAILED) return fail_errno("cannot measure what a probe costs");
+    munmap(page, page_size);
+    round = monotonic_ns() - start;
+  }
+  std::ranges::sort(rounds);
+  return rounds[rounds.size() / 2] / sites;
+}
+
 }  // namespace
 
 Result<ProbeCosts> measure_probe_costs(BpfPrograms& programs, LinkCloser& closer) {
   const site_action exit{.kind = RECORD_EXIT, .slot_base = CAPTURE_STACK_POINTER, .result_size = 8};
   UTRACE_TRY(programs.set_actions({&kCalibrationSite, 1}, {&exit, 1}));
+  // It forks, and a child that was the last to have a link would take 0.1 s to end.
+  ProbeCosts costs{.seccomp_can_break_uretprobes = seccomp_can_break_uretprobes()};
   const bool may_return = !kOnArm64 && (!UTRACE_TRY(process::read_status(getpid())).seccomp ||
-                                        !seccomp_can_break_uretprobes());
+                                        !costs.seccomp_can_break_uretprobes);
   std::vector<Fd> links;
   const auto probe = [&](Sample sample, bool on_return) -> Result<std::uint32_t> {
     const std::uint64_t offset = UTRACE_TRY(own_file_offset(sample));
@@ -58,7 +78,6 @@ Result<ProbeCosts> measure_probe_costs(BpfPrograms& programs, LinkCloser& closer
                                                                   {&cookie, 1}})));
     return time_sample(sample);
   };
-  ProbeCosts costs;
   atomically(programs.shared().enabled) = 1;
   costs.emulated_ns = UTRACE_TRY(probe(utrace_emulated_sample, false));
   costs.stepped_ns = UTRACE_TRY(probe(utrace_stepped_sample, false));
@@ -67,6 +86,8 @@ Result<ProbeCosts> measure_probe_costs(BpfPrograms& programs, LinkCloser& closer
   const std::uint32_t both_ns = may_return ? UTRACE_TRY(probe(utrace_returning_sample, true)) : 0;
   costs.return_ns = std::max(both_ns, costs.emulated_ns * 3 / 2) - costs.emulated_ns;
   atomically(programs.shared().enabled) = 0;
+  costs.planting_ns = UTRACE_TRY(
+      time_planting(UTRACE_TRY(own_file_offset(utrace_emulated_sample)), links.size()));
   for (Fd& link : links) closer.close(std::move(link));
   atomically(programs.shared().losses) = 0;  // a small ring overflows with these records
   if (atomically(programs.shared().hits[kCalibrationSite]) == 0) {

@@ -13,6 +13,9 @@ struct ProbeCosts {
   std::uint32_t stepped_ns = 0;
   std::uint32_t return_ns = 0;  // of a uretprobe, beyond the trap that arms it
   bool emulates_long_nops = false;
+  bool seccomp_can_break_uretprobes = false;
+  // Of one breakpoint, in a program that has just been mapped.
+  std::uint32_t planting_ns = 0;
 
   std::uint32_t trap_ns(bool emulated) const { return emulated ? emulated_ns : stepped_ns; }
 };

@@ -32,10 +32,11 @@ bool are_busy(std::span<const process::Process> targets) {
 
 Courtesy choose_courtesy(std::span<const process::Process> targets, std::optional<double> limit) {
   if (getpriority(PRIO_PROCESS, 0) != PRIO_MIN) return {};
-  const double rivals = process::rivals_per_cpu();
+  const unsigned cpus = process::cpu_count();
+  const double rivals = process::rivals_per_cpu(cpus);
   double share = kEqualShare;
   if (limit && rivals > 0 && !targets.empty() && are_busy(targets)) {
-    share = std::clamp(*limit * kSpendingPart * std::thread::hardware_concurrency(), kLeastShare,
+    share = std::clamp(*limit * kSpendingPart * cpus, kLeastShare,
                        kEqualShare);
   }
   return {process::nice_for_share(share, rivals), process::nice_for_share(kEqualShare, rivals)};

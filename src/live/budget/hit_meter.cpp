@@ -7,8 +7,7 @@
 namespace utrace::live {
 namespace {
 
-// What the kernel takes to plant one breakpoint in a program that it has just mapped.
-constexpr std::uint64_t kPlantingNs = 2000;
+constexpr std::size_t kSitesOfRun = 64;
 
 }  // namespace
 
@@ -41,17 +40,22 @@ HitMeter::Reading HitMeter::read(std::uint64_t program_starts) {
     reading.steady_ns += is_steady ? cost_ns : 0;
     if (cost_ns > 0) (is_steady ? steady_ : burst_).add(site, cost_ns);
   };
-  for (SiteId site = kernel::kCalibrationSite + 1; site < sites.size(); ++site) {
-    const std::uint32_t count =
-        atomically(shared_.hits[site]).load(std::memory_order_relaxed) - last_hits_[site];
-    if (count == 0) continue;
-    last_hits_[site] += count;
-    charge(site, std::uint64_t{count} * sites[site].cost_ns);
+  for (std::size_t first = kernel::kCalibrationSite + 1; first < sites.size(); first += kSitesOfRun) {
+    const std::size_t end = std::min(first + kSitesOfRun, sites.size());
+    // Few of a large plan's sites are ever hit.
+    if (std::equal(&shared_.hits[first], &shared_.hits[end], &last_hits_[first])) continue;
+    for (SiteId site = first; site < end; ++site) {
+      const std::uint32_t count =
+          atomically(shared_.hits[site]).load(std::memory_order_relaxed) - last_hits_[site];
+      last_hits_[site] += count;
+      if (count > 0) charge(site, std::uint64_t{count} * sites[site].cost_ns);
+    }
   }
+  const std::uint64_t planting_ns = program_starts * attachments_.table().costs().planting_ns;
   for (const SiteId site :
        program_starts > 0 ? attachments_.file_wide_sites() : std::vector<SiteId>()) {
-    charge(site, program_starts * kPlantingNs);
-    reading.planting_ns += program_starts * kPlantingNs;
+    charge(site, planting_ns);
+    reading.planting_ns += planting_ns;
   }
   return reading;
 }

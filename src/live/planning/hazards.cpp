@@ -45,7 +45,7 @@ plan::PlanOptions options_for(ExitProbes asked, const kernel::ProbeCosts& costs,
   plan::PlanOptions options{.exit_probes = asked, .emulates_long_nops = costs.emulates_long_nops};
   options.lacks_bti = process::lacks_bti();
   // A filter can come at any time, so only the kernel counts, not the target's present state.
-  if (asked == ExitProbes::automatic && kernel::seccomp_can_break_uretprobes())
+  if (asked == ExitProbes::automatic && costs.seccomp_can_break_uretprobes)
     options.exit_probes = ExitProbes::sites;
   // A step costs about three traps on bare metal and ten in a virtual machine. The line is far from
   // both, so that two measurements on one machine give one plan.

@@ -11,6 +11,9 @@ namespace {
 // killed along with its guard, the kernel closes them one by one, in about 45 ms each.
 constexpr std::size_t kLeastSmallLink = 32;
 constexpr std::size_t kSmallLinksOfLargeSet = 256;
+// A hot site stays until its whole link has gone in and come out.
+constexpr std::size_t kLargestQuickLink = 192;
+constexpr std::size_t kMostSmallLinks = 1024;
 constexpr std::size_t kLeastLargeLink = 4096;
 constexpr std::size_t kLargeLinksOfLargeSet = 12;
 constexpr std::size_t kSmallLinksBeforeMerging = 16;
@@ -41,7 +44,10 @@ std::size_t Linker::link_size() const {
   const std::size_t sites = table_.ids_in_use();
   switch (sizing_) {
     case Sizing::single: return 1;
-    case Sizing::small: return std::max(kLeastSmallLink, sites / kSmallLinksOfLargeSet + 1);
+    case Sizing::small:
+      return std::max(
+          std::clamp(sites / kSmallLinksOfLargeSet + 1, kLeastSmallLink, kLargestQuickLink),
+          sites / kMostSmallLinks + 1);
     default: return std::max(kLeastLargeLink, sites / kLargeLinksOfLargeSet + 1);
   }
 }

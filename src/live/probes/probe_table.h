@@ -102,6 +102,7 @@ class ProbeTable {
   void stop_announcing_empty_files() { announces_empty_files_ = false; }
 
   const std::list<Module>& modules() const { return modules_; }
+  const kernel::ProbeCosts& costs() const { return costs_; }
   const std::vector<ProbeSite>& sites() const { return sites_; }
   const std::map<FunctionId, TracedFunction*>& functions() const { return functions_; }
   void mark_refused(SiteId site) { sites_[site].refused = true; }

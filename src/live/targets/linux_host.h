@@ -33,8 +33,8 @@ class LinuxHost final : public Host {
   std::optional<process::ProcessStatus> status(Pid pid) const override;
   Pid living_thread(Pid pid) const override { return process(pid).living_thread(); }
   std::vector<trace::ThreadName> thread_names(Pid pid) const override;
-  unsigned cpu_count() const override { return process::cpu_count(); }
-  double rivals_per_cpu() const override { return process::rivals_per_cpu(); }
+  unsigned cpu_count() const override { return cpu_count_; }
+  double rivals_per_cpu() const override { return process::rivals_per_cpu(cpu_count_); }
   std::uint64_t own_cpu_time_ns() const override { return process::own_cpu_time_ns(); }
   std::uint64_t cpu_time_ns(Pid pid) const override { return process(pid).cpu_time_ns(); }
   bool has_child(Pid pid) const override { return programs_.has_target(pid); }
@@ -54,6 +54,7 @@ class LinuxHost final : public Host {
   kernel::BpfPrograms& programs_;
   process::KernelClock clock_;
   Fd exits_;
+  unsigned cpu_count_ = process::cpu_count();
   std::map<Pid, std::shared_ptr<const process::Process>> processes_;
   std::unique_ptr<PlanWorker> planner_;
   std::unique_ptr<HoldKeeper> holds_;

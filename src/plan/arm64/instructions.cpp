@@ -47,7 +47,8 @@ class Arm64Instructions final : public InstructionSet {
     if (!set_literals_aside(body.range, operations))
       return tl::unexpected(SkipReason::data_in_code);
     body.code.reserve(operations.size());
-    for (const Operation& operation : operations) body.append(operation.instruction);
+    for (const Operation& operation : operations) body.code.push_back(operation.instruction);
+    body.index_code();
     if (const auto linked = link_branches(body); !linked) return linked;
     if (const auto known = classify_arm64_jumps(file, tables_, operations, body); !known)
       return known;

@@ -10,10 +10,13 @@ namespace {
 constexpr std::uint64_t kIndexedBytes = 16;  // more than the longest instruction
 }  // namespace
 
-void Body::append(const Instruction& instruction) {
-  if ((raw(instruction.address) - raw(range.start)) / kIndexedBytes == first_from.size())
-    first_from.push_back(code.size());
-  code.push_back(instruction);
+void Body::index_code() {
+  if (code.empty()) return;
+  const auto block_of = [&](Index at) {
+    return (raw(code[at].address) - raw(range.start)) / kIndexedBytes;
+  };
+  first_from.resize(block_of(code.size() - 1) + 1);
+  for (Index at = code.size(); at-- > 0;) first_from[block_of(at)] = at;
 }
 
 std::optional<Body::Index> Body::index_of(VirtualAddress address) const {

@@ -42,8 +42,8 @@ struct Body {
   bool has_calls = false;       // system calls too
   bool opaque_targets = false;  // an inner jump goes to places that are not all known
 
-  // Adds the next instruction.
-  void append(const Instruction& instruction);
+  // Call it once `code` is whole.
+  void index_code();
   std::optional<Index> index_of(VirtualAddress address) const;
   symbolizer::Effects effects(Index index) const;
   std::span<const Edge> branches_to(Index index) const;

@@ -21,7 +21,7 @@ bool is_return_thunk(Bytes code) {
 }
 
 // What the bytes of one instruction do not tell.
-Instruction in_context(const CodeMap& file, Instruction instruction) {
+void put_in_context(const CodeMap& file, Instruction& instruction) {
   if (instruction.flow == Flow::jump && is_return_thunk(file.bytes_at(instruction.target))) {
     instruction.flow = Flow::ret;
     instruction.target = {};
@@ -30,7 +30,6 @@ Instruction in_context(const CodeMap& file, Instruction instruction) {
   // tool that traces the marker would refuse each other.
   if (instruction.padding && std::ranges::binary_search(file.markers, instruction.address))
     instruction.probing = Probing::unsafe;
-  return instruction;
 }
 
 // Code that no branch reaches is a landing pad or a computed goto's label, or else data.
@@ -69,11 +68,10 @@ class X86Instructions final : public InstructionSet {
 
   OrSkip<void> read(const CodeMap& file, Body& body) const override {
     body.code.reserve(body.range.size / 3);
-    for (std::uint64_t offset = 0; offset < body.range.size; offset += body.code.back().length) {
-      const auto next = decode(body.bytes.subspan(offset), body.range.start + offset);
-      if (!next) return tl::unexpected(SkipReason::undecodable);
-      body.append(in_context(file, *next));
-    }
+    if (!reader_.decode_all(body.bytes, body.range.start, body.code))
+      return tl::unexpected(SkipReason::undecodable);
+    for (Instruction& instruction : body.code) put_in_context(file, instruction);
+    body.index_code();
     if (const auto linked = link_branches(body); !linked) return linked;
     if (!classify_indirect_jumps(file, body)) return tl::unexpected(SkipReason::unclear_jump);
     if (holds_data(body)) return tl::unexpected(SkipReason::data_in_code);

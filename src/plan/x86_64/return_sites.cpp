@@ -75,6 +75,20 @@ std::vector<ReturnStep> steps_after(const Body& body, Body::Index call,
   return steps;
 }
 
+// The best that `steps_after` can find there, without decoding all of the caller.
+bool may_reach_emulated(const CodeMap& file, VirtualAddress next, const PlanOptions& options) {
+  for (Body::Index left = kMaxReturnSlide; left > 0; --left) {
+    const Bytes code = file.bytes_at(next);
+    const auto instruction = file.instructions->decode(code, next);
+    if (!instruction || options.is_emulated(*instruction)) return true;
+    if (instruction->flow != Flow::next ||
+        !is_uneventful(file.instructions->effects(code, next), true))
+      break;
+    next = instruction->end();
+  }
+  return false;
+}
+
 // Hand-written code can keep data after a call, and have the callee return past that.
 bool returns_plainly(const CodeMap& file, const ReturnRequest& function) {
   std::vector<VirtualAddress> starts = function.plan->tail_callees;
@@ -119,7 +133,9 @@ class CallerSearch {
     }
     for (const VirtualAddress start : rules_.called_from_outside) stepping.erase(start);
     const std::vector starts(stepping.begin(), stepping.end());
-    for (const auto& [start, branches] : affordable(file_.mentions_of(starts))) {
+    std::vector<Mention> mentions = file_.mentions_of(starts);
+    drop_hopeless(traced, mentions);
+    for (const auto& [start, branches] : affordable(mentions)) {
       // One call that cannot be covered has already ruled such a function out.
       const auto is_ruled_out = [&](const Mention& branch) {
         return !callers_[branch.target].complete;
@@ -162,6 +178,31 @@ class CallerSearch {
     std::vector<VirtualAddress> tail_callers;
   };
   using BranchesByBody = std::map<VirtualAddress, std::vector<Mention>>;
+
+  // Where the callers would step as often as the function does. One with tail calls stays, as its
+  // callers may serve its callees.
+  void drop_hopeless(std::span<const ReturnRequest> traced, std::vector<Mention>& mentions) const {
+    std::set<VirtualAddress> hopeless;
+    for (const ReturnRequest& function : traced) {
+      const VirtualAddress start = function.code.start;
+      const std::span own(std::ranges::lower_bound(mentions, start, {}, &Mention::target),
+                          std::ranges::upper_bound(mentions, start, {}, &Mention::target));
+      const auto is_call = [&](const Mention& one) {
+        constexpr std::uint8_t kCall = 0xe8;
+        const Bytes code = one.branch_end ? file_.bytes_at(*one.branch_end + -5) : Bytes();
+        return !code.empty() && code.front() == kCall;
+      };
+      if (!function.plan->tail_callees.empty() || own.size() > kMaxCallers ||
+          !std::ranges::all_of(own, is_call))
+        continue;
+      const auto stepped = std::ranges::count_if(own, [&](const Mention& call) {
+        return !may_reach_emulated(file_, *call.branch_end, options_);
+      });
+      if (stepped >= stepped_share(*function.plan) * own.size())
+        hopeless.insert(function.code.start);
+    }
+    std::erase_if(mentions, [&](const Mention& one) { return hopeless.contains(one.target); });
+  }
 
   // The functions with the fewest callers come first.
   BranchesByBody affordable(const std::vector<Mention>& mentions) const {

@@ -16,6 +16,8 @@ namespace utrace::symbolizer {
 class InstructionReader {
  public:
   std::optional<Instruction> decode(Bytes code, VirtualAddress address);
+  // Appends one instruction after another. False unless the last ends with the code.
+  bool decode_all(Bytes code, VirtualAddress start, std::vector<Instruction>& instructions);
   Effects effects(Bytes code, VirtualAddress address);
 
  private:

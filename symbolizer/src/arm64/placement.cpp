@@ -72,7 +72,8 @@ Pieces Arm64Placement::result_in_buffer(const Passing& passing) const {
     return {};
   unsigned buffer = arm64::kResultBuffer;
   // LLVM can make the buffer of a function whose callers it all knows the first argument.
-  if (unit.from_llvm && function_.is_local && (unit.syntax == Syntax::rust || is_optimised())) {
+  if (unit.from_llvm && function_.is_local && (unit.syntax == Syntax::rust || is_optimised()) &&
+      !Arm64Spills(binary_, function_.code).keeps_result_buffer()) {
     const Pieces first = signature_.parameters.empty() ? Pieces() : described_arguments().front();
     if (first.empty() || first[0].offset != 0 ||
         (first[0].base != kArm64Registers[0] && first[0].base != kArm64Registers[1]))

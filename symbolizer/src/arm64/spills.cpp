@@ -1,5 +1,7 @@
 #include "arm64/spills.h"
 
+#include <algorithm>
+
 #include "arm64/aapcs.h"
 #include "cursor.h"
 #include "types/locations.h"
@@ -24,6 +26,9 @@ Arm64Spills::Arm64Spills(const Binary& binary, CodeRange code) {
 
 void Arm64Spills::execute(const arm64::Operation& operation) {
   using Kind = arm64::Operation::Kind;
+  keeps_result_buffer_ |= !has_written_x8_ && operation.stores &&
+                          std::ranges::count(operation.moved, arm64::kResultBuffer) > 0;
+  has_written_x8_ |= operation.changes(arm64::kResultBuffer);
   const auto before = registers_;
   const Content& base = before[operation.source];
   for (unsigned number = 0; number < arm64::kNoRegister; ++number) {

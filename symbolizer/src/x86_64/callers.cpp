@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "x86_64/byte_scan.h"
+
 namespace utrace::symbolizer::types {
 namespace {
 
@@ -62,13 +64,15 @@ void Callers::index_around(VirtualAddress function) {
     for (std::uint64_t done = 0; done < kCallerReach;) {
       const Bytes code = binary_.bytes_at(window.start + done);
       const std::uint64_t length = std::min<std::uint64_t>(code.size(), kCallerReach - done);
-      for (std::uint64_t at = 0; at < length; ++at) {
-        if (code[at] != kCallOpcode && code[at] != kJumpOpcode) continue;
+      const auto is_branch = [](const auto& lanes_at) {
+        return (lanes_at(0) == kCallOpcode) | (lanes_at(0) == kJumpOpcode);
+      };
+      scan_bytes(code.data(), 0, length, is_branch, [&](std::size_t at) {
         const VirtualAddress site = window.start + (done + at);
-        if (const auto distance = read_at<std::int32_t>(code, at + 1)) {
+        const auto distance = read_at<std::int32_t>(code, at + 1);
+        if (distance && *distance + 2 * kCallerReach < 4 * kCallerReach)
           calls_.push_back({site + kCallLength + *distance, site});
-        }
-      }
+      });
       done += std::max<std::uint64_t>(length, 64);
     }
     std::sort(calls_.begin() + known, calls_.end());

@@ -90,6 +90,26 @@ std::optional<Instruction> InstructionReader::decode(Bytes code, VirtualAddress 
   return instruction;
 }
 
+bool InstructionReader::decode_all(Bytes code, VirtualAddress start,
+                                   std::vector<Instruction>& instructions) {
+  for (std::size_t offset = 0; offset < code.size();) {
+    const Bytes rest = code.subspan(offset);
+    const Form* form = form_of(rest);
+    if (form == nullptr) {
+      const auto rare = decode_instruction(rest, start + offset);
+      if (!rare) return false;
+      offset += instructions.emplace_back(*rare).length;
+      continue;
+    }
+    // Changed in place: a copy of what was just written in parts would stall the processor.
+    Instruction& added = instructions.emplace_back(form->instruction);
+    added.address = start + offset;
+    offset += form->instruction.length;
+    if (form->distance.size != 0) added.target = start + offset + form->distance.in(rest);
+  }
+  return true;
+}
+
 Effects InstructionReader::effects(Bytes code, VirtualAddress address) {
   Form* form = form_of(code);
   if (form == nullptr) return effects_of(code, address);

@@ -10,7 +10,7 @@
 
 namespace utrace::live {
 
-inline constexpr kernel::ProbeCosts kFakeCosts{1000, 10000, 500};
+inline constexpr kernel::ProbeCosts kFakeCosts{1000, 10000, 500, false, false, 2000};
 // As measured on a virtual machine. It passes for the caller, and a running target loses it too.
 inline constexpr std::uint64_t kSiteSwitchNs = 6 * kMicrosecond;
 
