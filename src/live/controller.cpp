@@ -415,6 +415,7 @@ void Controller::stop() {
   const bool had_begun = attachments_->has_begun();
   atomically(shared_.programs.shared().enabled) = 0;
   governor_->measure();
+  if (had_begun) tracker_->review_at_end();
   const bool found_nothing = attachments_->table().functions().empty();
   // No hook holds a thread any more, so where code may come or move, the probes cannot linger.
   const bool code_may_change =

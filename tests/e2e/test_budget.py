@@ -15,6 +15,11 @@ def mostly_unprobed(pid, steady):
     return sum(looks) >= 8
 
 
+def wait_for_burst(pid, program):
+    looks = []
+    wait_until(lambda: looks.append(len(code_differences(pid, program))) or looks[-1] > min(looks))
+
+
 def test_hot_functions_are_sampled_and_the_rest_stay_exact():
     with started(build("core/busy.cpp")) as target:
         tell(target, "report")
@@ -80,6 +85,23 @@ def test_budget_holds_while_the_output_is_blocked():
             result = tracer.stop()
     assert result.summary["sampled"] == ["shop::hot"]
     assert {call["end"] for call in result.calls()} <= {"return", "lost", "open"}
+
+
+@pytest.mark.parametrize("may_run_ahead", [True, False])
+def test_crowd_of_threads_gets_bursts_only_if_utrace_may_run_ahead_of_it(may_run_ahead):
+    prefix = () if may_run_ahead else ("setpriv", "--bounding-set=-sys_nice", "--inh-caps=-all")
+    with started(build("core/crowd.c")) as target:
+        tell(target)
+        options = ("profile", "--json", "-p", target.pid, "-F", "hot", "-F", "rare")
+        with tracing(*options, prefix=prefix) as tracer:
+            tell(target)
+            if may_run_ahead:
+                wait_for_burst(target.pid, "crowd")
+            else:
+                tracer.wait_for_note("not probed at all meanwhile")
+            result = tracer.stop()
+    assert (result.counts["rare"], result.summary["sampled"]) == (1, ["hot"])
+    assert ("not probed at all" in result.stderr) != may_run_ahead
 
 
 def test_suspended_utrace_takes_its_probes_out_and_puts_them_back():

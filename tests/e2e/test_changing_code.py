@@ -84,6 +84,18 @@ def test_probes_stay_when_the_files_are_looked_at_again_after_the_main_thread_ha
             assert tracer.stop().counts == {"work": 1}
 
 
+def test_probes_that_the_kernel_drops_after_the_main_thread_has_left_are_told_of(tmp_path):
+    program = shutil.copy(build("core/service.c", "gcc -O0 -g"), tmp_path)
+    with started(program) as target, started(program) as other:
+        tell(target), tell(other)
+        with tracing("profile", "--json", "-p", target.pid, "-F", "work") as tracer:
+            tell(target, "leave")
+            utrace("profile", "-p", other.pid, "-F", "work", "-d", "10ms")
+            tell(target)
+            result = tracer.stop()
+    assert result.counts == {"work": 1} or result.summary["sampled"] == ["work"]
+
+
 def test_program_that_the_loader_is_asked_to_run_is_the_one_traced():
     program = build("core/service.c")
     assert utrace("profile", "--json", "--", LOADER, program, "once").counts["work"] == 1

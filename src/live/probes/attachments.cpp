@@ -8,6 +8,7 @@ namespace utrace::live {
 namespace {
 
 constexpr std::size_t kSitesReadBack = 32;
+constexpr std::size_t kMostSitesReadInFull = 1024;
 
 // The functions whose open calls the new plan's sites might not end.
 void add_replanned(const InstalledPlan& before, const InstalledPlan& after,
@@ -393,6 +394,25 @@ bool Attachments::skip_unplanted(Pid pid, Scope& scope) {
   }
   if (!unplanted.empty()) skip(unplanted, plan::SkipReason::not_planted);
   return !unplanted.empty();
+}
+
+bool Attachments::has_all_breakpoints(Pid pid, Pid thread) const {
+  const auto found = scopes_.find(pid);
+  if (found == scopes_.end() || found->second.failed || suspended_) return true;
+  const Scope& scope = found->second;
+  std::size_t count = 0;
+  for (std::size_t at = 0; at < scope.installed.size(); ++at) {
+    const auto is_planted = [&](SiteId id) {
+      const std::uint64_t address = scope.wanted[at].bias + table_.sites()[id].planned->offset;
+      return ++count <= kMostSitesReadInFull &&
+             kernel_.has_breakpoint(thread, address).value_or(true);
+    };
+    for (const InstalledFunction& installed : scope.installed[at]->functions) {
+      if (installed.function->is_attached() && !std::ranges::all_of(installed.sites, is_planted))
+        return false;
+    }
+  }
+  return true;
 }
 
 Result<> Attachments::apply(const Linker::Change& change) {

@@ -50,6 +50,9 @@ class Attachments {
   void set_ready(Pid pid, std::vector<trace::ThreadName> threads);
   // After an exec, its links are of no use: they may even be tied to a thread that is gone.
   void remove_process(Pid pid, bool ended);
+  // Whether the code, read through this thread, surely has a breakpoint at each attached site. That
+  // is too slow to find out for a large plan.
+  bool has_all_breakpoints(Pid pid, Pid thread) const;
   // Says that calls were missed: of the process's functions, or of every process's.
   void mark_sampled(std::optional<Pid> pid);
   // The same, without ending the open calls of those that are marked already.

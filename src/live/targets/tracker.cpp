@@ -19,6 +19,10 @@ bool is_shortage(const Error& error) {
 
 bool has_functions(const MappedPlan& mapped) { return mapped.plan->has_functions(); }
 
+bool has_lost_leader(const process::ProcessStatus& status) {
+  return status.state == 'Z' && status.threads > 1;
+}
+
 void rescan_soon(Target& target, std::uint64_t now_ns) {
   target.rescan_gap_ns = kFirstRescanGapNs;
   target.rescan_ns = now_ns + kFirstRescanGapNs;
@@ -418,6 +422,26 @@ void Tracker::finish_edits() {
   }
 }
 
+// The kernel looks for a link's process through its main thread. Without that it finds no use for a
+// breakpoint whenever any link on the same instruction closes.
+void Tracker::review_leaderless(Pid pid) {
+  if (settings_.links_follow_one_thread ||
+      attachments_.has_all_breakpoints(pid, host_.living_thread(pid)))
+    return;
+  notes_.add(
+      fmt::format("the main thread of process {} has exited, so the kernel does not keep its probes "
+                  "in place: calls may be missing, and the counts are marked sampled",
+                  pid));
+  attachments_.mark_missed(pid);
+}
+
+void Tracker::review_at_end() {
+  for (const auto& [pid, target] : targets_) {
+    const auto status = target.plan ? host_.status(pid) : std::nullopt;
+    if (status && has_lost_leader(*status)) review_leaderless(pid);
+  }
+}
+
 // What no hook and no tracepoint tells of.
 void Tracker::inspect(Pid pid, Target& target) {
   const auto status = target.plan ? host_.status(pid) : std::nullopt;
@@ -426,7 +450,8 @@ void Tracker::inspect(Pid pid, Target& target) {
   hazards.add(*status);
   if (hazards != target.plan->hazards && !target.is_planning()) order_plan(pid, target);
 
-  const bool has_no_leader = status->state == 'Z' && status->threads > 1;
+  const bool has_no_leader = has_lost_leader(*status);
+  if (has_no_leader) review_leaderless(pid);
   if (has_no_leader && settings_.awaits_libraries && !settings_.links_follow_one_thread) {
     notes_.add(
         fmt::format("the main thread of process {} has exited, so the kernel plants no "

@@ -101,6 +101,8 @@ class Tracker {
   // Call it at `due_ns`, by the host's clock.
   void tend();
   std::uint64_t due_ns() const;
+  // Call it while the probes are still in.
+  void review_at_end();
 
  private:
   struct Edit {
@@ -128,6 +130,7 @@ class Tracker {
   void finish_hold(const Hold& hold, Target& target);
   void clean_copies(const Hold& hold, Target& target);
   void drop_file(process::FileKey key);
+  void review_leaderless(Pid pid);
   void inspect(Pid pid, Target& target);
   void finish_edits();
   LinkOwner link_owner(Pid pid, const Target& target) const;

@@ -168,6 +168,55 @@ TEST_F(BudgetTest, ACrowdedMachineGetsNoBurstsUntilTheCrowdHasGone) {
   EXPECT_GT(lost_since_begin_ns, lost_ns);
 }
 
+TEST_F(BudgetTest, ACrowdOfTheTargetsOwnThreadsIsOutrunAndThenGetsBursts) {
+  serve(4, {[](std::uint64_t) { return std::vector<Work>{{1, 2000, 150}}; }});
+  machine.rivals = 32;
+  trace_for(kSecond / 2);
+  EXPECT_FALSE(machine.runs_ahead);
+  const std::uint64_t lost_ns = lost_since_begin_ns;
+  machine.processes.begin()->second.threads = 64;
+  trace_for(kSecond);
+  EXPECT_TRUE(machine.runs_ahead);
+  EXPECT_GT(lost_since_begin_ns, lost_ns);
+  machine.rivals = 1;
+  trace_for(kSecond / 10);
+  EXPECT_FALSE(machine.runs_ahead);
+}
+
+TEST_F(BudgetTest, OwnWorkCountsOnlyWhereNoCpuIsIdleAndNeverStopsAllBursts) {
+  serve(4, {[](std::uint64_t) { return std::vector<Work>{{1, 2000, 150}}; }});
+  // Of the time, what the probes cost and what is shown, while utrace itself takes a fifth.
+  const auto shares_with = [&](double rivals) {
+    machine.rivals = rivals;
+    const double lost_ns = lost_since_begin_ns;
+    const double shown_ns = control.gauges.probe_cost_ns;
+    for (int round = 0; round < 400; ++round) {
+      machine.own_cpu_ns += 2 * kMillisecond;
+      trace_for(10 * kMillisecond);
+    }
+    return std::pair((lost_since_begin_ns - lost_ns) / (4 * kSecond),
+                     (control.gauges.probe_cost_ns - shown_ns) / (4 * kSecond));
+  };
+  const auto [lost_when_idle, shown_when_idle] = shares_with(0.5);
+  EXPECT_NEAR(shown_when_idle, lost_when_idle, 0.01);
+  const auto [lost_when_full, shown_when_full] = shares_with(1);
+  EXPECT_NEAR(shown_when_full, lost_when_full + 0.2, 0.02);
+  EXPECT_THAT(lost_when_full, testing::AllOf(testing::Gt(0.005), testing::Lt(lost_when_idle)));
+}
+
+TEST_F(BudgetTest, ChildrenWhoseHitsGoUnseenHaveEveryFunctionSampled) {
+  machine.outsiders = true;
+  serve(4, {[](std::uint64_t) { return std::vector{Work{0, 0, kMillisecond}}; }});
+  account& costs = machine.shared().accounts[control.tracker.targets().at(100).account];
+  for (Pid child = 200; child < 400; ++child) {
+    machine.processes[child].alive = false;
+    control.children.on_fork({100, 100}, child, machine.time_ns);
+    costs.inheritors_cpu_ns += kMillisecond;
+    trace_for(kMillisecond);
+  }
+  EXPECT_THAT(sampled, ElementsAre(0, 1, 2, 3));
+}
+
 TEST_F(BudgetTest, AHotFunctionThatChangesTenTimesASecondStaysWithinTheLimit) {
   serve(90, {[](std::uint64_t ns) {
           return std::vector<Work>{{ns / (100 * kMillisecond) % 90, 2000, 150}};

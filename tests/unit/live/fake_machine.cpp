@@ -145,7 +145,9 @@ Result<> FakeMachine::watch(Pid pid, AccountId account) {
 
 std::optional<process::ProcessStatus> FakeMachine::status(Pid pid) const {
   const bool catches = processes.at(pid).catches_profiling_signal;
-  return process::ProcessStatus{.caught_signals = catches ? 1ULL << (SIGPROF - 1) : 0};
+  process::ProcessStatus status{.caught_signals = catches ? 1ULL << (SIGPROF - 1) : 0};
+  status.threads = processes.at(pid).threads;
+  return status;
 }
 
 bool FakeMachine::release(HoldId hold) {

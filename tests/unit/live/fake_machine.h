@@ -38,6 +38,7 @@ class FakeMachine final : public ProbeKernel, public Host {
     bool catches_profiling_signal = false;
     bool has_patched_code = false;
     bool remaps_code = false;
+    unsigned threads = 1;
     std::optional<target> role;  // as the kernel's side has it
     std::uint64_t cpu_ns = 0;
     std::optional<HoldId> hold;

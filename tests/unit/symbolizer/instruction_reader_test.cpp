@@ -93,6 +93,26 @@ TEST(InstructionReader, StillAgreesOnceItIsFull) {
     ASSERT_TRUE(agrees(reader, Bytes(noise).subspan(at), VirtualAddress{at}));
 }
 
+TEST(InstructionReader, DecodesARunAsItDoesEachInstruction) {
+  std::mt19937_64 random(1);
+  ByteBuffer code;
+  std::vector<Instruction> right;
+  for (ByteBuffer noise(15); right.size() < 2000;) {
+    for (std::uint8_t& byte : noise) byte = random();
+    const auto next = decode_instruction(noise, VirtualAddress{4096 + code.size()});
+    if (!next) continue;
+    right.push_back(*next);
+    code.insert(code.end(), noise.begin(), noise.begin() + next->length);
+  }
+  InstructionReader reader;
+  std::vector<Instruction> found;
+  ASSERT_TRUE(reader.decode_all(code, VirtualAddress{4096}, found));
+  const auto members = [](const Instruction& one) { return members_of(one); };
+  EXPECT_TRUE(std::ranges::equal(found, right, {}, members, members));
+  code.push_back(0xe8);
+  EXPECT_FALSE(reader.decode_all(code, VirtualAddress{4096}, found));
+}
+
 TEST(ScanBytes, VisitsEachPlaceThatPassesOnce) {
   std::mt19937_64 random(1);
   ByteBuffer bytes(700);
