@@ -152,21 +152,21 @@ static __noinline int run_and_label(struct pt_regs* regs, __u64 frame_slot,
 
 /* Defines `run_steps_SIZE`. Its loop calls a global function, which the verifier walks only once,
  * and which must have the output's size in a type. */
-#define DEFINE_RUN_STEPS(size, capacity)                                                          \
-  struct output_##size {                                                                          \
-    __u64 words[(capacity) / 8];                                                                  \
-  };                                                                                              \
-  __noinline int run_step_##size(struct pt_regs* regs, __u64 frame_slot,                          \
-                                 const struct capture_step* step, struct output_##size* out) {    \
-    return step && out ? run_and_label(regs, frame_slot, step, (__u8*)out, capacity) : 0;         \
-  }                                                                                               \
-  static __noinline int run_steps_##size(struct pt_regs* regs, __u64 frame_slot,                  \
-                                         const struct capture_program* program, void* out) {      \
-    _Pragma("nounroll") for (__u32 i = 0; i < CAPTURE_MAX_STEPS; i++) {                           \
-      if (i * CAPTURE_LABEL_SIZE >= (capacity) || i >= program->step_count) break;                \
-      run_step_##size(regs, frame_slot, &program->steps[i], out);                                 \
-    }                                                                                             \
-    return 0;                                                                                     \
+#define DEFINE_RUN_STEPS(size, capacity)                                                       \
+  struct output_##size {                                                                       \
+    __u64 words[(capacity) / 8];                                                               \
+  };                                                                                           \
+  __noinline int run_step_##size(struct pt_regs* regs, __u64 frame_slot,                       \
+                                 const struct capture_step* step, struct output_##size* out) { \
+    return step && out ? run_and_label(regs, frame_slot, step, (__u8*)out, capacity) : 0;      \
+  }                                                                                            \
+  static __noinline int run_steps_##size(struct pt_regs* regs, __u64 frame_slot,               \
+                                         const struct capture_program* program, void* out) {   \
+    _Pragma("nounroll") for (__u32 i = 0; i < CAPTURE_MAX_STEPS; i++) {                        \
+      if (i * CAPTURE_LABEL_SIZE >= (capacity) || i >= program->step_count) break;             \
+      run_step_##size(regs, frame_slot, &program->steps[i], out);                              \
+    }                                                                                          \
+    return 0;                                                                                  \
   }
 
 #define CAPTURE_SMALL_SIZE 32

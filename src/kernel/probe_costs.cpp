@@ -86,8 +86,8 @@ Result<ProbeCosts> measure_probe_costs(BpfPrograms& programs, LinkCloser& closer
   const std::uint32_t both_ns = may_return ? UTRACE_TRY(probe(utrace_returning_sample, true)) : 0;
   costs.return_ns = std::max(both_ns, costs.emulated_ns * 3 / 2) - costs.emulated_ns;
   atomically(programs.shared().enabled) = 0;
-  costs.planting_ns = UTRACE_TRY(
-      time_planting(UTRACE_TRY(own_file_offset(utrace_emulated_sample)), links.size()));
+  costs.planting_ns =
+      UTRACE_TRY(time_planting(UTRACE_TRY(own_file_offset(utrace_emulated_sample)), links.size()));
   for (Fd& link : links) closer.close(std::move(link));
   atomically(programs.shared().losses) = 0;  // a small ring overflows with these records
   if (atomically(programs.shared().hits[kCalibrationSite]) == 0) {

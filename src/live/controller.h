@@ -65,9 +65,7 @@ class Controller {
 
  private:
   explicit Controller(const Shared& shared)
-      : shared_(shared),
-        notes_(shared.mailbox),
-        closer_(shared.programs.announcing_program()) {}
+      : shared_(shared), notes_(shared.mailbox), closer_(shared.programs.announcing_program()) {}
   Result<> prepare(ProcessPlanner planner);
   Result<> plan_ahead(ProcessPlanner& planner);
   Result<> review_first_plans();

@@ -36,6 +36,7 @@ class LiveSource final : public trace::EventSource, public trace::ProbeControl {
     // The planning thread calls this too.
     options_.search.progress = [this, show = options_.search.progress](
                                    std::string_view doing, std::size_t done, std::size_t total) {
+      rest_if_planning();
       const std::lock_guard lock(progress_mutex_);
       const bool is_interrupted = starting_ && signals_.is_pending();
       return !cancelled_ && !is_interrupted && (!starting_ || !show || show(doing, done, total));
@@ -189,6 +190,11 @@ class LiveSource final : public trace::EventSource, public trace::ProbeControl {
     return {};
   }
 
+  // The planning thread is the only one that reports progress at a low priority.
+  void rest_if_planning() {
+    if (planning_rests_ && getpriority(PRIO_PROCESS, 0) > 0) planning_rests_->take();
+  }
+
   // The rest runs on the control thread.
 
   void control_loop() {
@@ -237,8 +243,12 @@ class LiveSource final : public trace::EventSource, public trace::ProbeControl {
     std::vector<process::Process> processes = UTRACE_TRY(process::open_targets(
         choice.is_watched() ? process::TargetChoice{.pids = choice.pids} : choice));
     const Courtesy courtesy = choose_courtesy(processes, options_.max_overhead);
+    if (courtesy.share) planning_rests_.emplace(*courtesy.share);
+    std::optional<Rests> loading_rests = planning_rests_;
+    if (loading_rests) loading_rests->take();
     programs_ = UTRACE_TRY(process::at_nice(
         courtesy.starting, [&] { return kernel::BpfPrograms::load(bpf_options(options_)); }));
+    if (loading_rests) loading_rests->take();
     if (options_.kernel_events.needs_programs()) {
       events_ = UTRACE_TRY(
           kernel::EventProbes::attach(options_.kernel_events, options_.search.match, *programs_));
@@ -310,6 +320,7 @@ class LiveSource final : public trace::EventSource, public trace::ProbeControl {
   std::unique_ptr<Controller> controller_;
   std::optional<ProcessReports> reports_;
   std::optional<trace::StackDefiner> definer_;
+  std::optional<Rests> planning_rests_;
   std::unique_ptr<stacks::Sampler> sampler_;  // once it is made, only the caller's thread uses it
   Result<> outcome_;
   std::uint64_t stopped_ns_ = 0;

@@ -1,11 +1,6 @@
 #include "process/cpu_share.h"
 
-#include <sched.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <sstream>
 #include <thread>
@@ -14,14 +9,21 @@
 #include "base/units.h"
 
 namespace utrace::process {
+namespace {
+
+std::uint64_t time_by(clockid_t clock) {
+  timespec time{};
+  clock_gettime(clock, &time);
+  return time.tv_sec * kSecond + time.tv_nsec;
+}
+
+}  // namespace
 
 unsigned cpu_count() { return std::max(std::thread::hardware_concurrency(), 1U); }
 
-std::uint64_t own_cpu_time_ns() {
-  timespec used{};
-  clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
-  return used.tv_sec * kSecond + used.tv_nsec;
-}
+std::uint64_t own_cpu_time_ns() { return time_by(CLOCK_PROCESS_CPUTIME_ID); }
+
+std::uint64_t thread_cpu_time_ns() { return time_by(CLOCK_THREAD_CPUTIME_ID); }
 
 double rivals_per_cpu(unsigned cpus) {
   std::istringstream fields(read_file("/proc/loadavg").value_or(""));
@@ -36,20 +38,6 @@ int nice_for_share(double share, double rivals) {
   const double weight = std::max(rivals, 1.0) * share / (1 - share);
   return std::clamp<int>(std::lround(-std::log(weight) / std::log(kWeightOfStep)), PRIO_MIN,
                          PRIO_MAX - 1);
-}
-
-void set_own_nice(int nice, bool gives_way) {
-  // The kernel's struct sched_attr. Debian 12's libc has neither it nor the call.
-  const struct {
-    std::uint32_t size;
-    std::uint32_t policy;
-    std::uint64_t flags;
-    std::int32_t nice;
-    std::uint32_t priority;
-    std::uint64_t slice_ns;
-    std::array<std::uint64_t, 2> unused;
-  } attributes{sizeof attributes, SCHED_OTHER, 0, nice, 0, gives_way ? 100 * kMicrosecond : 0, {}};
-  if (sched_getscheduler(0) == SCHED_OTHER) syscall(SYS_sched_setattr, 0, &attributes, 0);
 }
 
 }  // namespace utrace::process

@@ -1,10 +1,11 @@
 """Rust futures as spans: under a scripted executor, and in the tokio example."""
 
 import json
+import time
 from collections import Counter
 
 import pytest
-from harness import PROGRAMS, build, started, tell, tracing, utrace
+from harness import PROGRAMS, UTRACE, Run, build, started, tell, tracing, utrace
 from tokio_shop import REQUESTS, line_of, shop
 
 DEBUG = "rustc -g"
@@ -124,7 +125,10 @@ def test_attaching_marks_what_began_earlier_and_stacks_says_where_tasks_wait(tmp
 
 def test_lost_events_never_join_two_futures():
     command = ("--async", "--json", "-A", "-m", "4k", *WORK, "--", program(), "many")
-    result = utrace(*command)
+    with started(UTRACE, *command) as tracer:
+        # So slow a reader fills the buffers again and again.
+        pieces = iter(lambda: time.sleep(0.05) or tracer.stdout.read(1 << 16), "")
+        result = Run(0, "".join(pieces), "")
     assert result.summary["lost_events"] > 0
     timed = [span for span in spans(result, "leaf") if "duration_ns" in span]
     assert timed

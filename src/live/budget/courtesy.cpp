@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <thread>
+#include <utility>
 
 #include "base/units.h"
 #include "live/budget/allowance.h"
@@ -30,16 +31,33 @@ bool are_busy(std::span<const process::Process> targets) {
 
 }  // namespace
 
+std::uint64_t Rests::after_part(std::uint64_t now_ns, std::uint64_t cpu_ns, bool is_machine_full) {
+  const double due_ns = (cpu_ns - std::exchange(cpu_ns_, cpu_ns)) / share_;
+  const bool rests = std::exchange(was_machine_full_, is_machine_full) || is_machine_full;
+  const auto rest_ns = static_cast<std::uint64_t>(
+      began_ns_ && rests ? std::max(due_ns - (now_ns - *began_ns_), 0.0) : 0);
+  began_ns_ = now_ns + rest_ns;
+  return rest_ns;
+}
+
+void Rests::take() {
+  constexpr std::uint64_t kLeastPartNs = 4 * kMillisecond;
+  const std::uint64_t cpu_ns = process::thread_cpu_time_ns();
+  if (began_ns_ && cpu_ns < cpu_ns_ + kLeastPartNs) return;
+  const bool is_machine_full = process::rivals_per_cpu(process::cpu_count()) >= 1;
+  std::this_thread::sleep_for(
+      std::chrono::nanoseconds(after_part(monotonic_ns(), cpu_ns, is_machine_full)));
+}
+
 Courtesy choose_courtesy(std::span<const process::Process> targets, std::optional<double> limit) {
   if (getpriority(PRIO_PROCESS, 0) != PRIO_MIN) return {};
   const unsigned cpus = process::cpu_count();
   const double rivals = process::rivals_per_cpu(cpus);
-  double share = kEqualShare;
-  if (limit && rivals > 0 && !targets.empty() && are_busy(targets)) {
-    share = std::clamp(*limit * kSpendingPart * cpus, kLeastShare,
-                       kEqualShare);
-  }
-  return {process::nice_for_share(share, rivals), process::nice_for_share(kEqualShare, rivals)};
+  std::optional<double> share;
+  if (limit && rivals > 0 && !targets.empty() && are_busy(targets))
+    share = std::clamp(*limit * kSpendingPart * cpus, kLeastShare, kEqualShare);
+  return {process::nice_for_share(share.value_or(kEqualShare), rivals),
+          process::nice_for_share(kEqualShare, rivals), share};
 }
 
 }  // namespace utrace::live

@@ -94,10 +94,12 @@ void Governor::show(const Ledgers::Period& period) {
 
 void Governor::measure() {
   Attachments& attachments = parts_.attachments;
-  const Ledgers::Costs costs{meter_.read(parts_.children.take_program_starts()),
-                             parts_.events != nullptr ? parts_.events->take_cost_ns() : 0,
-                             attachments.take_switched_sites() * parts_.kernel.site_switch_ns(),
-                             attachments.file_wide() == nullptr};
+  const Ledgers::Costs costs{
+      meter_.read(parts_.children.take_program_starts()),
+      parts_.events != nullptr ? parts_.events->take_cost_ns() : 0,
+      attachments.take_switched_sites() * parts_.kernel.site_switch_ns(),
+      attachments.file_wide() == nullptr,
+      runs_ahead_ || bursts_.due_ns() || attachments.count_of(FunctionState::waiting) > 0};
   const Ledgers::Period period = ledgers_.book(costs);
   show(period);
   runs_ahead_ = parts_.kernel.run_ahead_of_crowd(limit_ && is_target_crowded());

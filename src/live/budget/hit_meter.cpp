@@ -40,7 +40,8 @@ HitMeter::Reading HitMeter::read(std::uint64_t program_starts) {
     reading.steady_ns += is_steady ? cost_ns : 0;
     if (cost_ns > 0) (is_steady ? steady_ : burst_).add(site, cost_ns);
   };
-  for (std::size_t first = kernel::kCalibrationSite + 1; first < sites.size(); first += kSitesOfRun) {
+  for (std::size_t first = kernel::kCalibrationSite + 1; first < sites.size();
+       first += kSitesOfRun) {
     const std::size_t end = std::min(first + kSitesOfRun, sites.size());
     // Few of a large plan's sites are ever hit.
     if (std::equal(&shared_.hits[first], &shared_.hits[end], &last_hits_[first])) continue;

@@ -72,7 +72,8 @@ Ledgers::Period Ledgers::book(const Costs& costs) {
   all.held_ns = tracker_.held_ns() - std::exchange(held_ns_, tracker_.held_ns());
   all.cost_ns = costs.hits.all_ns + costs.kernel_events_ns + all.switching_ns + all.held_ns;
   const OwnWork::Cost own =
-      own_work_.book({all.wall_ns, busy_share() * parallelism(), all.switching_ns});
+      own_work_.book({all.wall_ns, busy_share() * parallelism(), all.switching_ns,
+                      all.cost_ns == 0 && !costs.has_sites_to_switch});
   all.own_work_ns = own.lost_ns;
   all.time_ns = all_.allowance.spend(all.wall_ns, all.cpu_ns, all.cost_ns + own.charged_ns);
   all_.window.time_ns += all.time_ns;

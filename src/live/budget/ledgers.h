@@ -23,6 +23,7 @@ class Ledgers {
     std::uint64_t switching_ns = 0;  // the time that sites took to go in or out
     // Whether children that trap without running a program may have had breakpoints meanwhile.
     bool children_are_unseen = false;
+    bool has_sites_to_switch = false;
   };
   // For all targets, since the last call.
   struct Period {

@@ -18,6 +18,11 @@ constexpr double kLongestBacklogNs = 500 * kMillisecond;
 }  // namespace
 
 OwnWork::Cost OwnWork::book(const Period& period) {
+  if (period.is_quiet) {
+    uncharged_ns_ = 0;
+    cpu_ns_ = host_.own_cpu_time_ns();
+    return {};
+  }
   rivals_per_cpu_ = host_.rivals_per_cpu();
   full_share_ += ((rivals_per_cpu_ >= 1 ? 1 : 0) - full_share_) * kWeightOfLook;
   const std::uint64_t now_cpu_ns = host_.own_cpu_time_ns();

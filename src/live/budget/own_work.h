@@ -13,6 +13,7 @@ class OwnWork {
     std::uint64_t wall_ns = 0;
     double busy_cpus = 0;            // the targets'
     std::uint64_t switching_ns = 0;  // own work that is charged already
+    bool is_quiet = false;           // so it is not worth a look at the machine
   };
   struct Cost {
     std::uint64_t lost_ns = 0;
@@ -21,7 +22,7 @@ class OwnWork {
   };
   Cost book(const Period& period);
 
-  // As of the last booking.
+  // As of the last booking that was not quiet.
   double rivals_per_cpu() const { return rivals_per_cpu_; }
 
  private:

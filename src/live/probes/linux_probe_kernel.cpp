@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/units.h"
 #include "kernel/link.h"
+#include "process/cpu_share.h"
 #include "process/private_code.h"
 #include "process/unpreempted.h"
 
@@ -14,13 +15,6 @@ constexpr double kRecentSites = 512;
 // A busy server loses more than the kernel's time: its caches, and often its CPU while utrace
 // prepares the next link. Redis lost about this many times as much.
 constexpr double kLossOfSwitching = 1.5;
-
-// Unlike the elapsed time, this leaves out the kernel's waits and other threads' turns.
-std::uint64_t own_cpu_time_ns() {
-  timespec used{};
-  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
-  return used.tv_sec * kSecond + used.tv_nsec;
-}
 
 class LinuxLink final : public KernelLink {
  public:
@@ -58,7 +52,7 @@ class LinuxProbeKernel final : public ProbeKernel {
   Result<std::unique_ptr<KernelLink>> link(const LinkOrder& order) override {
     const int program =
         order.kind == plan::SiteKind::hook ? programs_.hook_program() : programs_.hit_program();
-    const std::uint64_t start_ns = own_cpu_time_ns();
+    const std::uint64_t start_ns = process::thread_cpu_time_ns();
     Fd link = UTRACE_TRY(closer_.announcer().attach([&] {
       return kernel::create_link(
           programs_.link_kind(),
@@ -66,7 +60,7 @@ class LinuxProbeKernel final : public ProbeKernel {
            order.offsets, order.cookies, order.semaphores});
     }));
     const double kept = kRecentSites / (kRecentSites + order.offsets.size());
-    recent_ns_ = recent_ns_ * kept + (own_cpu_time_ns() - start_ns);
+    recent_ns_ = recent_ns_ * kept + (process::thread_cpu_time_ns() - start_ns);
     recent_sites_ = recent_sites_ * kept + order.offsets.size();
     return std::make_unique<LinuxLink>(std::move(link), closer_, guard_);
   }

@@ -46,8 +46,8 @@ class ProbeKernel {
   // What a running target loses for one site that goes in or out, by how long that has lately
   // taken. Each write to its code interrupts the CPUs that it is on.
   virtual std::uint64_t site_switch_ns() const = 0;
-  // For a target with dozens of threads that wait for each CPU: the caller goes before them all, and
-  // none runs while sites switch. True if that is so from now on.
+  // For a target with dozens of threads that wait for each CPU: the caller goes before them all,
+  // and none runs while sites switch. True if that is so from now on.
   virtual bool run_ahead_of_crowd(bool wanted) = 0;
   // Names the links that have been destroyed so far, and tells whether their probes have all gone.
   virtual std::uint64_t close_ticket() const = 0;

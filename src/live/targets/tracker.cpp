@@ -181,7 +181,8 @@ void Tracker::on_hold(const Hold& hold) {
 }
 
 void Tracker::finish_hold(const Hold& hold, Target& target) {
-  if (hold.kind == Hold::Kind::remap || hold.kind == Hold::Kind::protect) clean_copies(hold, target);
+  if (hold.kind == Hold::Kind::remap || hold.kind == Hold::Kind::protect)
+    clean_copies(hold, target);
   release(hold);
 }
 
@@ -428,10 +429,10 @@ void Tracker::review_leaderless(Pid pid) {
   if (settings_.links_follow_one_thread ||
       attachments_.has_all_breakpoints(pid, host_.living_thread(pid)))
     return;
-  notes_.add(
-      fmt::format("the main thread of process {} has exited, so the kernel does not keep its probes "
-                  "in place: calls may be missing, and the counts are marked sampled",
-                  pid));
+  notes_.add(fmt::format(
+      "the main thread of process {} has exited, so the kernel does not keep its probes "
+      "in place: calls may be missing, and the counts are marked sampled",
+      pid));
   attachments_.mark_missed(pid);
 }
 

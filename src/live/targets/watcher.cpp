@@ -142,12 +142,12 @@ AccountId Watcher::try_sharing(Pid pid, const MappedPlan& program) {
 }
 
 // A start can slip past its hold. It then has the shared breakpoints but none of the hooks that let
-// it survive a move of its code, so one process must first show that the program makes no such move.
+// it survive a move of its code, so one process must first show that the program makes no such
+// move.
 bool Watcher::has_settled_code(Pid pid, const ProcessPlan& plan) const {
   const Target& target = parts_.tracker.targets().at(pid);
   return plan.has_libraries &&
-         (!plan.may_remap_code ||
-          target.was_running ||
+         (!plan.may_remap_code || target.was_running ||
           parts_.host.now_ns() >= target.program_since_ns + kAgeOfSettledCodeNs);
 }
 
@@ -234,7 +234,8 @@ void Watcher::review_programs() {
     }
   }
   for (const auto& [account, program] : programs_.all()) {
-    if (has_room && now_ns > program.starts.last_ns + kRareStartNs) programs_.set_open(account, false);
+    if (has_room && now_ns > program.starts.last_ns + kRareStartNs)
+      programs_.set_open(account, false);
   }
   for (const AccountId account : programs_.find_finished()) unshare(account);
   if (std::exchange(recent_forks_, 0) > kMostForksHeldInLook || !has_room)

@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include <algorithm>
+#include "live/budget/courtesy.h"
 #include "live/fake_machine.h"
 
 namespace utrace::live {
@@ -332,6 +333,18 @@ TEST_F(BudgetTest, ARareCallerOfAHotTailCalleeGetsAnotherPlanAndNoMark) {
   expect_promise_kept();
   EXPECT_THAT(file.jumpers, IsEmpty());
   EXPECT_THAT(sampled, ElementsAre(0));
+}
+
+TEST(Rests, BringWorkDownToItsShareOnlyWhereNoCpuIsIdle) {
+  Rests rests(0.125);
+  const auto rest_ms = [&](std::uint64_t now_ms, std::uint64_t cpu_ms, bool is_machine_full) {
+    return rests.after_part(now_ms * kMillisecond, cpu_ms * kMillisecond, is_machine_full) /
+           kMillisecond;
+  };
+  EXPECT_EQ(rest_ms(1000, 500, false), 0U);
+  EXPECT_EQ(rest_ms(1010, 510, false), 0U);
+  EXPECT_EQ(rest_ms(1040, 520, true), 50U);
+  EXPECT_EQ(rest_ms(1190, 530, true), 0U);
 }
 
 TEST(Choice, PausesTheHottestAndKeepsTheRest) {
