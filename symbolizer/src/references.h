@@ -22,6 +22,8 @@ std::vector<Reference> references_in(const ElfFile& file, CodeRange code);
 }
 namespace arm64 {
 std::vector<Reference> references_in(const ElfFile& file, CodeRange code);
-}
+// Whether two or more direct calls or jumps go there from nearby.
+bool has_several_callers(const ElfFile& file, VirtualAddress function);
+}  // namespace arm64
 
 }  // namespace utrace::symbolizer

@@ -116,7 +116,8 @@ class Code:
         function = self.function_around(entry)
         ahead = range(function.start, entry, 4)
         passed = [at for at in ahead if SIMULATED.fullmatch(self.name(at))]
-        # Only Go's check of its stack may come first.
+        # Only Go's check of its stack may come first, and what Go can run twice.
+        passed = [at for at in passed if not self.at[at][1].lstrip().startswith("x27,")]
         assert all(self.name(at) in ("b.ls", "b.cc") for at in passed), row
         first = max(passed, default=function.start - 4) + 4
         jumps = [at for at in function if self.is_jump(at)]

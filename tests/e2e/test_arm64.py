@@ -123,6 +123,9 @@ def test_go_functions_have_the_same_sites_when_stripped():
     assert code.names(rows["main.switches"], "exit", "tail_call") == ["ret"] * 9
     assert code.names(rows["main.recovers"], "exit") == ["ret"] * 2
     assert code.names(rows["main.same"], "entry", "exit") == ["ret"] * 2
+    # A preempted goroutine runs again the instructions that fill x27.
+    sites = {code.at[site] for row in with_code for site in code.probes(row, "entry", "exit")}
+    assert not [one for one in sites if one[1].split()[:1] == ["x27,"] and one[0][:2] != "st"]
 
     stripped = by_name(go_shapes("-ldflags=-s"))
     assert "main.switches" in stripped

@@ -5,7 +5,7 @@ import re
 import sys
 
 import pytest
-from harness import ROOT, build, run, utrace
+from harness import MACHINE, ROOT, build, run, utrace
 from listing import matches
 from test_real_programs import instruction_offsets
 from tokio_shop import REQUESTS, line_of, shop
@@ -151,8 +151,9 @@ def test_tokio_is_unharmed_with_every_copy_probed():
     copies = [copy for match in matches(shop("release"), *everything) for copy in match["copies"]]
     sites = {site for copy in copies for site in copy["sites"]}
     assert len(sites) > 10_000
+    unsafe = "v|lock|notrack|syscall|ud2|int3|cs|ds" if MACHINE == "x86_64" else "ldx|stx|svc|brk"
     for site in sites:
-        assert not re.match("v|lock|notrack|syscall|ud2|int3|cs|ds", mnemonics[site]), hex(site)
+        assert not re.match(unsafe, mnemonics[site]), hex(site)
     traced = utrace("profile", "--json", *everything, "--", shop("release"), 20)
     assert run(shop("release"), 20).stdout in traced.stderr
     assert traced.counts["shop::pricing::tax_percent"] == 20

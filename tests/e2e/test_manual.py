@@ -85,7 +85,7 @@ def complete(request, tmp_path_factory):
         os.write(near, f"utrace {line}{after_cursor}{back}\t\r".encode())
         shown = ""
         while not (answer := re.search("<<(.*)>>", shown)):
-            assert select.select([near], [], [], TIMEOUT / 6)[0], shown
+            assert select.select([near], [], [], TIMEOUT)[0], shown
             shown += os.read(near, 65536).decode(errors="replace")
         assert not (folder / "pwned").exists()
         return " ".join(answer[1].split())

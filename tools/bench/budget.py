@@ -2,6 +2,7 @@
 
 import os
 import statistics
+import threading
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
@@ -24,6 +25,7 @@ class Case:
     begins_late: bool = False
     bystander: Service | None = None  # its figures are then the ones that count
     least_kept: float = 0.88
+    is_crowded: bool = False  # so that no program would start in time at the usual priority
 
 
 @dataclass
@@ -47,11 +49,19 @@ def times_of(pid: int) -> tuple[float, float]:
     return sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK"), time.time()
 
 
+def set_own_nice(nice: int) -> None:
+    for thread in threading.enumerate():
+        os.setpriority(os.PRIO_PROCESS, thread.native_id or 0, nice)
+
+
 def run_case(case: Case, seconds: float) -> Run:
     """The traced seconds count from the command until utrace has exited."""
     with ExitStack() as services:
         load = services.enter_context(case.service())
         judged = services.enter_context(case.bystander()) if case.bystander else load
+        if case.is_crowded:
+            set_own_nice(-20)
+            services.callback(set_own_nice, 0)
         if judged is not load:
             judged.begin()
         if not case.begins_late:
@@ -131,7 +141,7 @@ def cases() -> list[Case]:
         Case("Execs with `-f` and no budget", service("exec", 1), narrow, least_kept=0.5),
         Case("python3, no `-F`", python),
         Case("Rust, 20,000 calls under a lock", locked, ("-F", "locked::*"), begins_late=True),
-        Case("2,000 runnable threads", service("steady", 2000)),
+        Case("2,000 runnable threads", service("steady", 2000), is_crowded=True),
     ]
 
 

@@ -95,7 +95,8 @@ def postgresql() -> Iterator[Load]:
                 # pgbench writes its log only when it ends, which it does when its backend does.
                 os.kill(load.pid, 15)
                 time.sleep(0.5)
-            for line in next(Path().glob("log.*")).read_text().splitlines():
+            # The first and the last second are not whole.
+            for line in next(Path().glob("log.*")).read_text().splitlines()[1:-1]:
                 start, count, _, _, _, longest_us = map(float, line.split()[:6])
                 load.seconds.append(Second(start + 1, count, longest_us / 1e3))
             postgres.send_signal(3)

@@ -41,6 +41,16 @@ bool has_loaded_libraries(const process::Process& process, const PlanOrder& orde
   return !loader || loader->has_finished(process);
 }
 
+// In the middle of an exec or an exit only a part of a program is mapped, as if the rest had moved.
+// The process has no command line then.
+Result<std::vector<plan::Obstacle>> find_lasting_obstacles(
+    const process::Process& process, const std::vector<process::Mapping>& mappings,
+    process::FileKey key, const plan::PlannedFile& file) {
+  if (auto first = find_obstacles(process, mappings, key, file); first.empty()) return first;
+  if (process.command_line().empty()) return system_failure(ESRCH, "cannot find the program");
+  return find_obstacles(process, UTRACE_TRY(process.mappings()), key, file);
+}
+
 }  // namespace
 
 std::string moved_code_note(std::string_view file) {
@@ -248,9 +258,8 @@ Result<ProcessPlan> ProcessPlanner::plan(const process::Process& process, const 
     const auto known = files_.find(name_of(one));
     if (known == files_.end()) continue;
     const auto& file = known->second.planner->file();
-    UTRACE_TRY(add_plan(
-        one, {.obstacles = find_obstacles(process, mappings, one.key, *file), .hooks = hooks},
-        plan));
+    auto obstacles = UTRACE_TRY(find_lasting_obstacles(process, mappings, one.key, *file));
+    UTRACE_TRY(add_plan(one, {.obstacles = std::move(obstacles), .hooks = hooks}, plan));
     plan.has_libraries |=
         one.file.is_executable && known->second.planner->binary().interpreter().empty();
     plan.files.back().bias = code_bias(mappings, one.key);

@@ -118,7 +118,8 @@ void Children::end_file_wide() {
   if (!settings_.follow) return attachments_.set_file_wide(nullptr);
   escorts_ = true;
   attachments_.set_hook(plan::Hook::fork_or_exec, true);
-  const bool misses_some = has_followed();
+  // Links that have ended by themselves were gone before the hook was back.
+  const bool misses_some = has_followed() || attachments_.file_wide() == nullptr;
   attachments_.set_file_wide(nullptr);
   if (!misses_some) return;
   notes_.add("some children were without probes for a moment, so the counts are marked sampled");

@@ -60,6 +60,7 @@ class Arm64Instructions final : public InstructionSet {
     if (!tables_.allows_bare_returns || !tables_.allows_bare_returns(body.range.start))
       exclude_bare_returns(file, body);
     exclude_exclusive_sequences(operations, body);
+    if (tables_.has_go) exclude_go_restarts(operations, body);
     // All probes on one instruction share one semaphore, so a marker is left to its own tracers.
     for (Instruction& instruction : body.code) {
       if (instruction.padding && std::ranges::binary_search(file.markers, instruction.address))
@@ -234,7 +235,8 @@ Arm64Tables arm64_tables_of(const symbolizer::Binary& binary, bool processor_lac
               [&binary](VirtualAddress address) {
                 return symbolizer::arm64::pointer_at(binary, address);
               },
-          .allows_bare_returns = allows_bare_returns};
+          .allows_bare_returns = allows_bare_returns,
+          .has_go = binary.go_runtime().has_value()};
 }
 
 std::shared_ptr<const InstructionSet> arm64_instructions(Arm64Tables tables) {

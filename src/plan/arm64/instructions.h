@@ -16,6 +16,7 @@ struct Arm64Tables {
   std::function<std::optional<VirtualAddress>(VirtualAddress)> pointer_at;
   // Whether the code there is exempt from `exclude_bare_returns`. None is, if this is empty.
   std::function<bool(VirtualAddress)> allows_bare_returns;
+  bool has_go = false;
 };
 
 // `binary` must outlive the result.

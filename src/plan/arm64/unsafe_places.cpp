@@ -58,6 +58,15 @@ void exclude_exclusive_sequences(std::span<const symbolizer::arm64::Operation> o
   }
 }
 
+void exclude_go_restarts(std::span<const symbolizer::arm64::Operation> operations, Body& body) {
+  constexpr unsigned kAssemblersRegister = 27;
+  for (Body::Index at = 0; at < body.code.size(); ++at) {
+    if (operations[at].instruction.flow == Flow::next &&
+        operations[at].changes(kAssemblersRegister))
+      body.code[at].probing = Probing::unsafe;
+  }
+}
+
 void exclude_bare_returns(const CodeMap& file, Body& body) {
   // Other code is held to this rule only from its start.
   const auto enters_other_code = [&](const Instruction& branch) {

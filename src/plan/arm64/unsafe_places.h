@@ -15,6 +15,10 @@ namespace utrace::plan {
 void exclude_exclusive_sequences(std::span<const symbolizer::arm64::Operation> operations,
                                  Body& body);
 
+// Go's assembler builds a large constant or an address in x27, over several instructions. If a
+// goroutine is preempted among those, the runtime starts them again, and a probe would fire twice.
+void exclude_go_restarts(std::span<const symbolizer::arm64::Operation> operations, Body& body);
+
 // After an indirect branch, the processor expects a `bti` until it has run one instruction. The
 // kernel's simulation leaves that state as it is. So if probes covered the whole way from such a
 // branch to a `ret`, a caller built with BTI would get a SIGILL at its return address.

@@ -3,6 +3,7 @@
 #include <charconv>
 
 #include "symbolizer/instruction.h"
+#include "symbolizer/machine.h"
 #include "symbolizer/unwind.h"
 
 namespace utrace::plan {
@@ -35,11 +36,12 @@ Result<symbolizer::Function> function_at(const symbolizer::Binary& binary,
   }
   // The cold part of a function has an entry in the table too, but begins with its frame in place.
   const auto row = symbolizer::UnwindTables(binary).row_at(address);
+  const int pushed_by_call = machine_of(binary) == symbolizer::Machine::arm64 ? 0 : 8;
   const bool is_called =
       row && row->kind == symbolizer::UnwindRow::Kind::called &&
       row->frame_address.expression.empty() &&
       row->frame_address.base == static_cast<unsigned>(symbolizer::Register::rsp) &&
-      row->frame_address.offset == sizeof(std::uint64_t);
+      row->frame_address.offset == pushed_by_call;
   if (named || !is_called)
     return fail("{} in {} is not the start of a function: by the unwind table, nothing calls it",
                 name, binary.name());

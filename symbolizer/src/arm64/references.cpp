@@ -47,6 +47,25 @@ void for_each_reference(Bytes code, VirtualAddress start, bool across_jumps, Vis
 
 }  // namespace
 
+bool has_several_callers(const ElfFile& file, VirtualAddress function) {
+  // Compilers place a local function among its callers.
+  constexpr std::uint64_t kReach = 256 << 10;
+  constexpr std::uint32_t kDistanceBits = 0x03ffffff;
+  const auto section = std::ranges::find_if(file.sections(), [&](const Section& one) {
+    return (one.header.sh_flags & SHF_EXECINSTR) != 0 && one.range().contains(function);
+  });
+  if (section == file.sections().end()) return false;
+  const std::uint64_t target = raw(function) - raw(section->range().start);
+  std::uint64_t at = target - std::min(target, kReach);
+  unsigned callers = 0;
+  for_each_record<std::uint32_t>(slice(section->bytes, at, 2 * kReach), [&](std::uint32_t word) {
+    const bool is_branch = (word & 0x7c000000) == 0x14000000;  // b or bl
+    callers += is_branch && (((target - at) / kInstructionSize ^ word) & kDistanceBits) == 0;
+    at += kInstructionSize;
+  });
+  return callers > 1;
+}
+
 std::vector<Reference> references_in(const ElfFile& file, CodeRange code) {
   std::vector<Reference> references;
   for_each_reference(slice(file.bytes_at(code.start), 0, code.size), code.start, true,

@@ -26,8 +26,12 @@ Arm64Spills::Arm64Spills(const Binary& binary, CodeRange code) {
 
 void Arm64Spills::execute(const arm64::Operation& operation) {
   using Kind = arm64::Operation::Kind;
-  keeps_result_buffer_ |= !has_written_x8_ && operation.stores &&
-                          std::ranges::count(operation.moved, arm64::kResultBuffer) > 0;
+  const bool is_copied_or_followed =
+      (operation.kind == Kind::add_constant || operation.kind == Kind::memory) &&
+      operation.source == arm64::kResultBuffer;
+  const bool is_stored =
+      operation.stores && std::ranges::count(operation.moved, arm64::kResultBuffer) > 0;
+  takes_result_buffer_ |= !has_written_x8_ && (is_copied_or_followed || is_stored);
   has_written_x8_ |= operation.changes(arm64::kResultBuffer);
   const auto before = registers_;
   const Content& base = before[operation.source];

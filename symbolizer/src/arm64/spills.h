@@ -23,8 +23,8 @@ class Arm64Spills {
   };
   // Of the byte at `offset` in a parameter that is in one place in the frame for the whole call.
   std::optional<Source> source_of(Die function, Die parameter, std::uint32_t offset = 0) const;
-  // Whether it stores x8 as it came, which is of use only as the address of the result's buffer.
-  bool keeps_result_buffer() const { return keeps_result_buffer_; }
+  // Whether it uses x8 as it came, which can only be the address of the result's buffer.
+  bool takes_result_buffer() const { return takes_result_buffer_; }
 
  private:
   struct Content {
@@ -37,7 +37,7 @@ class Arm64Spills {
   std::array<Content, arm64::kNoRegister + 1> registers_{};
   std::map<std::int64_t, std::optional<Source>> first_stored_;
   bool has_written_x8_ = false;
-  bool keeps_result_buffer_ = false;
+  bool takes_result_buffer_ = false;
 };
 
 }  // namespace utrace::symbolizer::types

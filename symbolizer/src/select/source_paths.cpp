@@ -15,10 +15,11 @@ constexpr std::string_view kSystemFolders[] = {
     "/rustc/",         "/rust/deps/",         "/nix/store/",    "/opt/rh/"};
 // These may be anywhere, such as in a home folder or a cross toolchain's.
 constexpr std::string_view kToolFolders[] = {
-    "/registry/src/",    "/cargo/registry/", "/git/checkouts/", "/lib/rustlib/", "/include/c++/",
-    "/lib/gcc/",         "/lib/clang/",      "/sysroot/usr/",   "/libgcc/",      "/libstdc++-v3/",
-    "/compiler-rt/",     "/sysdeps/",        "/pkg/mod/",       "/.conan/",      "/.conan2/",
-    "/vcpkg_installed/", "/vcpkg/"};
+    "/registry/src/", "/cargo/registry/",   "/git/checkouts/", "/lib/rustlib/",
+    "/include/c++/",  "/lib/gcc/",          "/lib/clang/",     "/sysroot/usr/",
+    "/libgcc/",       "/libstdc++-v3/",     "/compiler-rt/",   "/sysdeps/",
+    "/pkg/mod/",      "/.conan/",           "/.conan2/",       "/vcpkg_installed/",
+    "/vcpkg/",        "-linux-gnu/include/"};
 // Copies of other people's packages inside a project, unless the project itself lies in one.
 constexpr std::string_view kVendorFolders[] = {"/vendor/", "/_deps/"};
 

@@ -61,16 +61,17 @@ bool merges_unlike_functions(const Binary& binary, const Function& function) {
 // The instances of a generic function share that data.
 bool may_stand_for_others(const Binary& binary, const Function& function, Callers& callers) {
   constexpr std::uint64_t kLargestLikelyTwin = 256;
-  if (!function.is_local || function.code.size > kLargestLikelyTwin ||
-      machine_of(binary) != Machine::x86_64)
-    return false;
+  if (!function.is_local || function.code.size > kLargestLikelyTwin) return false;
   const auto die = binary.parts().die_at(function.code.start, function.symbol);
   const bool is_generic = die && Die(*die).name().ends_with('>');
   const auto references = references_in(binary.parts().file, function.code);
   const bool names_data = std::ranges::any_of(references, [&](const Reference& one) {
     return one.kind == Reference::Kind::value && binary.file_offset(one.target);
   });
-  return (is_generic || !names_data) && callers.sites_of(function.code.start).size() > 1;
+  if (!is_generic && names_data) return false;
+  return machine_of(binary) == Machine::arm64
+             ? arm64::has_several_callers(binary.parts().file, function.code.start)
+             : callers.sites_of(function.code.start).size() > 1;
 }
 
 }  // namespace utrace::symbolizer::types

@@ -10,7 +10,8 @@ namespace {
 
 TEST(SourcePaths, ToolchainSystemAndRegistryAreForeign) {
   for (const char* file :
-       {"/usr/include/c++/12/vector", "/rustc/5980/library/core/src/ops.rs",
+       {"/usr/include/c++/12/vector", "/usr/aarch64-linux-gnu/include/stdlib.h",
+        "/rustc/5980/library/core/src/ops.rs",
         "/home/ann/.cargo/registry/src/index-1/serde-1.0.1/src/de.rs",
         "/srv/shop/vendor/serde/src/de.rs", "/srv/shop/build/_deps/fmt-src/format.cc",
         "../../src/libgcc/unwind.c"}) {
