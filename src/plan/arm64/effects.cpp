@@ -55,7 +55,33 @@ void describe_sum(const symbolizer::arm64::Operation& operation, symbolizer::Eff
   }
 }
 
+// adds and subs, which include cmp and cmn; ands, which includes tst; and ccmp.
+bool sets_flags(std::uint32_t word) {
+  return (word & 0x3f800000) == 0x31000000 || (word & 0x3f000000) == 0x2b000000 ||
+         (word & 0x7f800000) == 0x72000000 || (word & 0x7f000000) == 0x6a000000 ||
+         (word & 0x3fe00000) == 0x3a400000;
+}
+
+// By the architecture's numbers.
+std::uint32_t likely_reads(std::uint32_t word, const symbolizer::arm64::Operation& operation) {
+  using Kind = symbolizer::arm64::Operation::Kind;
+  const auto one = [](unsigned number) { return number < arm64::kNoRegister ? 1U << number : 0; };
+  if ((word & 0x7c000000) == 0x34000000) return one(word & 31);  // cbz, tbz and their opposites
+  if (operation.kind != Kind::compute) return one(operation.source) | one(operation.index);
+  const bool has_immediate = (word & 0x1c000000) == 0x10000000;
+  return one(word >> 5 & 31) | (has_immediate ? 0 : one(word >> 16 & 31));
+}
+
 }  // namespace
+
+symbolizer::Effects likely_effects(std::uint32_t word,
+                                   const symbolizer::arm64::Operation& operation) {
+  symbolizer::Effects effects = common_effects(operation);
+  effects.reads = common_registers(likely_reads(word, operation));
+  effects.overwrites = effects.writes;
+  effects.writes_flags = sets_flags(word);
+  return effects;
+}
 
 symbolizer::RegisterSet common_registers(std::uint32_t registers) {
   symbolizer::RegisterSet common = 0;

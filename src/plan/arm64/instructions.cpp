@@ -34,6 +34,11 @@ class Arm64Instructions final : public InstructionSet {
     return common_effects(operation_in(code, address).value_or(Operation{}));
   }
 
+  symbolizer::Effects likely_effects(Bytes code, VirtualAddress address) const override {
+    return plan::likely_effects(read_at<std::uint32_t>(code, 0).value_or(0),
+                                operation_in(code, address).value_or(Operation{}));
+  }
+
   OrSkip<void> read(const CodeMap& file, Body& body) const override {
     std::vector<Operation> operations;
     for (std::uint64_t offset = 0; offset < body.range.size; offset += kWord) {

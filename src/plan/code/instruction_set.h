@@ -31,6 +31,10 @@ class InstructionSet {
   // `code` starts at `address`. Nothing where it holds no whole instruction.
   virtual std::optional<Instruction> decode(Bytes code, VirtualAddress address) const = 0;
   virtual symbolizer::Effects effects(Bytes code, VirtualAddress address) const = 0;
+  // Where `effects` counts every register as read to be safe, this names the likely ones.
+  virtual symbolizer::Effects likely_effects(Bytes code, VirtualAddress address) const {
+    return effects(code, address);
+  }
 
   // Gives a body that has its bytes its instructions and their flow. It fails unless they look
   // like nothing but code, and marks as unsafe those that are so only where they stand.

@@ -7,7 +7,7 @@
 #include "../traced.h"
 
 #ifdef PROGRAM
-TRACED int visit(int step) { return step; }
+TRACED int visit(int step) { return 2 * step; }
 
 int main(int argc, char** argv) {
   void* library = dlopen(argv[argc - 1], RTLD_NOW);

@@ -181,10 +181,25 @@ std::optional<HostFlow::Index> HostFlow::index_of(VirtualAddress address) const 
   return index;
 }
 
+namespace {
+
+const Body& part_around(const HostFlow& flow, VirtualAddress address) {
+  return *std::ranges::find_if(flow.parts,
+                               [&](const Body& part) { return part.range.contains(address); });
+}
+
+}  // namespace
+
+symbolizer::Effects HostFlow::likely_effects(Index index) const {
+  const VirtualAddress address = nodes[index].instruction.address;
+  const Body& body = part_around(*this, address);
+  return body.instructions->likely_effects(body.bytes.subspan(raw(address) - raw(body.range.start)),
+                                           address);
+}
+
 symbolizer::Effects HostFlow::effects(Index index) const {
   const VirtualAddress address = nodes[index].instruction.address;
-  const Body& body =
-      *std::ranges::find_if(parts, [&](const Body& part) { return part.range.contains(address); });
+  const Body& body = part_around(*this, address);
   return body.effects(*body.index_of(address));
 }
 

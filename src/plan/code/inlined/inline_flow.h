@@ -54,6 +54,8 @@ struct HostFlow {
   // The first instruction from `address` on.
   Index first_from(VirtualAddress address) const;
   symbolizer::Effects effects(Index index) const;
+  // See InstructionSet::likely_effects.
+  symbolizer::Effects likely_effects(Index index) const;
   // What the unwind tables say, unless the code shows better.
   std::optional<symbolizer::FrameRule> frame_at(
       VirtualAddress address, std::optional<symbolizer::FrameRule> by_tables) const;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 
+#include "base/arm64/registers.h"
 #include "plan/code/inlined/inline_callees.h"
 #include "plan/code/inlined/inline_doubts.h"
 #include "plan/code/inlined/inline_polls.h"
@@ -34,7 +35,9 @@ std::shared_ptr<const symbolizer::Future> future_at(symbolizer::Future future, R
   const std::int64_t displacement = state_displacement - future.layout.futures[0].state_offset;
   if (displacement < 0) return nullptr;
   future.layout.address =
-      base == Register::rsp ? ValueRegister::top : static_cast<ValueRegister>(base);
+      base == Register::rsp
+          ? ValueRegister::top
+          : arm64::value_register(arm64::common_number(static_cast<unsigned>(base)));
   future.layout.displacement = displacement;
   for (ValueLayout& argument : future.arguments) {
     for (ValuePiece& piece : argument.pieces) {

@@ -56,12 +56,16 @@ class PollSiteFinder {
     if (node.kind != HostFlow::Kind::branch || node.scope != copy_.scope ||
         node.source.line != line_)
       return std::nullopt;
-    bool needs_flags = node.instruction.flow == Flow::conditional_jump;
-    symbolizer::RegisterSet needed = needs_flags ? 0 : flow_.effects(branch).reads;
+    const bool is_switch = node.instruction.flow != Flow::conditional_jump;
+    symbolizer::RegisterSet needed = flow_.likely_effects(branch).reads;
+    bool needs_flags = !is_switch && needed == 0;
     for (auto at = only_previous(branch); at && !flow_[*at].is_fixed(); at = only_previous(*at)) {
-      const symbolizer::Effects effects = flow_.effects(*at);
+      const symbolizer::Effects effects = flow_.likely_effects(*at);
       if ((effects.writes & needed) == 0 && !(needs_flags && effects.writes_flags)) continue;
-      if (const auto& memory = effects.memory; memory && memory->read && memory->size == 1) {
+      const auto& memory = effects.memory;
+      // On arm64 the entries of a switch's table are bytes too.
+      if (memory && memory->read && memory->size == 1 &&
+          !(is_switch && memory->index != Register::none)) {
         const bool is_field = memory->base != Register::none && memory->index == Register::none &&
                               !memory->thread_local_storage;
         return is_field ? at : std::nullopt;
