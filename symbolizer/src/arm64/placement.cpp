@@ -73,7 +73,7 @@ Pieces Arm64Placement::result_in_buffer(const Passing& passing) const {
   unsigned buffer = arm64::kResultBuffer;
   // LLVM can make the buffer of a function whose callers it all knows the first argument.
   if (unit.from_llvm && function_.is_local && (unit.syntax == Syntax::rust || is_optimised()) &&
-      !Arm64Spills(binary_, function_.code).takes_result_buffer()) {
+      !takes_result_buffer(binary_, function_.code)) {
     const Pieces first = signature_.parameters.empty() ? Pieces() : described_arguments().front();
     if (first.empty() || first[0].offset != 0 ||
         (first[0].base != kArm64Registers[0] && first[0].base != kArm64Registers[1]))
@@ -89,7 +89,7 @@ Pieces Arm64Placement::result(const Passing& passing) const {
   if (passing.returned_in_buffer()) {
     const bool has_buffer =
         keeps_convention() || (signature_.standard_convention && signature_.unit.from_llvm &&
-                               Arm64Spills(binary_, function_.code).takes_result_buffer());
+                               takes_result_buffer(binary_, function_.code));
     return has_buffer ? result_in_buffer(passing) : Pieces{};
   }
   Pieces pieces;

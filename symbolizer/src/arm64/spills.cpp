@@ -26,13 +26,6 @@ Arm64Spills::Arm64Spills(const Binary& binary, CodeRange code) {
 
 void Arm64Spills::execute(const arm64::Operation& operation) {
   using Kind = arm64::Operation::Kind;
-  const bool is_copied_or_followed =
-      (operation.kind == Kind::add_constant || operation.kind == Kind::memory) &&
-      operation.source == arm64::kResultBuffer;
-  const bool is_stored =
-      operation.stores && std::ranges::count(operation.moved, arm64::kResultBuffer) > 0;
-  takes_result_buffer_ |= !has_written_x8_ && (is_copied_or_followed || is_stored);
-  has_written_x8_ |= operation.changes(arm64::kResultBuffer);
   const auto before = registers_;
   const Content& base = before[operation.source];
   for (unsigned number = 0; number < arm64::kNoRegister; ++number) {
@@ -76,6 +69,29 @@ std::optional<Arm64Spills::Source> Arm64Spills::source_of(Die function, Die para
                           : numbered(home, DW_OP_breg0);
   const auto base = number ? registers_[*number].stack : std::nullopt;
   return base ? source_at(static_cast<std::int64_t>(*base + home.number + offset)) : std::nullopt;
+}
+
+bool takes_result_buffer(const Binary& binary, CodeRange code) {
+  using Kind = arm64::Operation::Kind;
+  constexpr std::uint64_t kLongestPrologue = 256;
+  constexpr std::uint64_t kProbingLoop = 16;  // it touches each page of a large frame
+  const Bytes bytes = slice(binary.bytes_at(code.start), 0, std::min(code.size, kLongestPrologue));
+  for (std::uint64_t at = 0; const auto word = read_at<std::uint32_t>(bytes, at);
+       at += sizeof *word) {
+    const arm64::Operation operation = arm64::decode(*word, code.start + at);
+    const bool is_copied_or_followed =
+        (operation.kind == Kind::add_constant || operation.kind == Kind::memory) &&
+        operation.source == arm64::kResultBuffer;
+    if (is_copied_or_followed ||
+        (operation.stores && std::ranges::count(operation.moved, arm64::kResultBuffer) > 0))
+      return true;
+    const Instruction& instruction = operation.instruction;
+    const CodeRange nearby{instruction.address + -kProbingLoop, 2 * kProbingLoop};
+    const bool goes_on = instruction.flow == Flow::next ||
+                         (instruction.flow != Flow::call && nearby.contains(instruction.target));
+    if (!goes_on || operation.changes(arm64::kResultBuffer)) break;
+  }
+  return false;
 }
 
 }  // namespace utrace::symbolizer::types

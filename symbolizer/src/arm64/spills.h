@@ -23,8 +23,6 @@ class Arm64Spills {
   };
   // Of the byte at `offset` in a parameter that is in one place in the frame for the whole call.
   std::optional<Source> source_of(Die function, Die parameter, std::uint32_t offset = 0) const;
-  // Whether it uses x8 as it came, which can only be the address of the result's buffer.
-  bool takes_result_buffer() const { return takes_result_buffer_; }
 
  private:
   struct Content {
@@ -36,8 +34,10 @@ class Arm64Spills {
 
   std::array<Content, arm64::kNoRegister + 1> registers_{};
   std::map<std::int64_t, std::optional<Source>> first_stored_;
-  bool has_written_x8_ = false;
-  bool takes_result_buffer_ = false;
 };
+
+// Whether the function's first instructions use x8 as it came, which can only be the address of the
+// buffer for its result.
+bool takes_result_buffer(const Binary& binary, CodeRange code);
 
 }  // namespace utrace::symbolizer::types

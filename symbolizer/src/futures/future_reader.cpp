@@ -108,7 +108,7 @@ std::optional<ValueRegister> FutureReader::first_argument(const Function& functi
   if (signature.may_be_changed || passing.doubtful) return std::nullopt;
   // In a local function, LLVM can move the result's buffer from x8 to x0.
   if (on_arm64 && passing.returned_in_buffer() && function.is_local &&
-      !types::Arm64Spills(binary_, function.code).takes_result_buffer())
+      !types::takes_result_buffer(binary_, function.code))
     return std::nullopt;
   if (on_arm64) return types::kArm64Registers[0];
   return passing.returned_in_buffer() ? ValueRegister::si : ValueRegister::di;

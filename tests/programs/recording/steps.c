@@ -7,7 +7,11 @@
 #include "../traced.h"
 
 #ifdef PROGRAM
-TRACED int visit(int step) { return 2 * step; }
+/* On arm64, a function of nothing but `ret` can take no probe. */
+TRACED int visit(int step) {
+  const volatile int same = step;
+  return same;
+}
 
 int main(int argc, char** argv) {
   void* library = dlopen(argv[argc - 1], RTLD_NOW);
