@@ -402,14 +402,14 @@ bool Attachments::has_all_breakpoints(Pid pid, Pid thread) const {
   const Scope& scope = found->second;
   std::size_t count = 0;
   for (std::size_t at = 0; at < scope.installed.size(); ++at) {
-    const auto is_planted = [&](SiteId id) {
-      const std::uint64_t address = scope.wanted[at].bias + table_.sites()[id].planned->offset;
-      return ++count <= kMostSitesReadInFull &&
-             kernel_.has_breakpoint(thread, address).value_or(true);
-    };
     for (const InstalledFunction& installed : scope.installed[at]->functions) {
-      if (installed.function->is_attached() && !std::ranges::all_of(installed.sites, is_planted))
-        return false;
+      if (!installed.function->is_attached()) continue;
+      for (const SiteId id : installed.sites) {
+        const std::optional<bool> is_planted = kernel_.has_breakpoint(
+            thread, scope.wanted[at].bias + table_.sites()[id].planned->offset);
+        if (!is_planted) return true;  // the whole process is ending
+        if (!*is_planted || ++count > kMostSitesReadInFull) return false;
+      }
     }
   }
   return true;
