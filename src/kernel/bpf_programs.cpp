@@ -5,11 +5,11 @@
 #include <sys/stat.h>
 
 #include <algorithm>
-#include <thread>
 
 #include "base/file.h"
 #include "base/units.h"
 #include "kernel/link.h"
+#include "process/cpu_share.h"
 #include "utrace.skel.h"
 
 namespace utrace::kernel {
@@ -22,8 +22,7 @@ constexpr std::uint32_t kMostPreallocatedCaptures = 8192;
 std::uint32_t usual_ring_count() {
   constexpr unsigned kCpusOfRing = 16;
   constexpr unsigned kMostUsualRings = 8;
-  return std::clamp((std::thread::hardware_concurrency() + kCpusOfRing - 1) / kCpusOfRing, 1U,
-                    kMostUsualRings);
+  return std::clamp((process::cpu_count() + kCpusOfRing - 1) / kCpusOfRing, 1U, kMostUsualRings);
 }
 
 Failure explain_load_failure(int error) {

@@ -5,6 +5,7 @@
 
 #include "base/units.h"
 #include "process/own_threads.h"
+#include "process/unpreempted.h"
 
 namespace utrace::kernel {
 namespace {
@@ -25,8 +26,7 @@ CpuOccupiers::~CpuOccupiers() {
 // thread.
 void CpuOccupiers::start_threads() {
   cpu_set_t cpus;
-  if (sched_getscheduler(0) != SCHED_FIFO || sched_getaffinity(getpid(), sizeof cpus, &cpus) != 0)
-    return;
+  if (!process::RealTime::is_held() || sched_getaffinity(getpid(), sizeof cpus, &cpus) != 0) return;
   for (int left = CPU_COUNT(&cpus) - 1; left > 0; --left) {
     Result<std::thread> thread = process::start_thread([this] { work(); });
     if (!thread) return;

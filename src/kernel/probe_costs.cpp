@@ -18,16 +18,24 @@ namespace {
 using Sample = void (*)();
 
 // The median of several rounds, as one of them is likely to be interrupted.
-std::uint32_t time_sample(Sample sample) {
-  constexpr int kCalls = 8;
-  std::array<std::uint64_t, 7> rounds{};
+template <std::size_t kRounds>
+std::uint64_t median_time_ns(const auto& work) {
+  std::array<std::uint64_t, kRounds> rounds{};
   for (std::uint64_t& round : rounds) {
     const std::uint64_t start = monotonic_ns();
-    for (int call = 0; call < kCalls; ++call) sample();
-    round = (monotonic_ns() - start) / kCalls;
+    work();
+    round = monotonic_ns() - start;
   }
   std::ranges::sort(rounds);
   return rounds[rounds.size() / 2];
+}
+
+std::uint32_t time_sample(Sample sample) {
+  constexpr int kCalls = 8;
+  const auto call_often = [sample] {
+    for (int call = 0; call < kCalls; ++call) sample();
+  };
+  return median_time_ns<7>(call_often) / kCalls;
 }
 
 Result<std::uint64_t> own_file_offset(Sample sample) {
@@ -44,17 +52,18 @@ Result<std::uint64_t> own_file_offset(Sample sample) {
 Result<std::uint32_t> time_planting(std::uint64_t offset, std::size_t sites) {
   const Fd program = UTRACE_TRY(open_file("/proc/self/exe", O_RDONLY));
   const std::size_t page_size = getpagesize();
-  std::array<std::uint64_t, 5> rounds{};
-  for (std::uint64_t& round : rounds) {
-    const std::uint64_t start = monotonic_ns();
+  Result<> mapped;
+  const std::uint64_t time_ns = median_time_ns<5>([&] {
     void* page = mmap(nullptr, page_size, PROT_READ | PROT_EXEC, MAP_PRIVATE, program.get(),
                       static_cast<off_t>(offset / page_size * page_size));
-    if (page == MAP_FAILED) return fail_errno("cannot measure what a probe costs");
-    munmap(page, page_size);
-    round = monotonic_ns() - start;
-  }
-  std::ranges::sort(rounds);
-  return rounds[rounds.size() / 2] / sites;
+    if (page == MAP_FAILED) {
+      mapped = fail_errno("cannot measure what a probe costs");
+    } else {
+      munmap(page, page_size);
+    }
+  });
+  UTRACE_TRY(mapped);
+  return time_ns / sites;
 }
 
 }  // namespace

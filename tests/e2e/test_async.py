@@ -128,7 +128,9 @@ def test_lost_events_never_join_two_futures():
     with started(UTRACE, *command) as tracer:
         # So slow a reader fills the buffers again and again.
         pieces = iter(lambda: time.sleep(0.05) or tracer.stdout.read(1 << 16), "")
-        result = Run(0, "".join(pieces), "")
+        output = "".join(pieces)
+        result = Run(tracer.wait(), output, "")
+    assert result.status == 0
     assert result.summary["lost_events"] > 0
     timed = [span for span in spans(result, "leaf") if "duration_ns" in span]
     assert timed

@@ -18,15 +18,15 @@ constexpr double kLongestBacklogNs = 500 * kMillisecond;
 }  // namespace
 
 OwnWork::Cost OwnWork::book(const Period& period) {
+  const std::uint64_t now_cpu_ns = host_.own_cpu_time_ns();
+  const std::uint64_t used_ns = now_cpu_ns - std::exchange(cpu_ns_, now_cpu_ns);
   if (period.is_quiet) {
     uncharged_ns_ = 0;
-    cpu_ns_ = host_.own_cpu_time_ns();
     return {};
   }
   rivals_per_cpu_ = host_.rivals_per_cpu();
   full_share_ += ((rivals_per_cpu_ >= 1 ? 1 : 0) - full_share_) * kWeightOfLook;
-  const std::uint64_t now_cpu_ns = host_.own_cpu_time_ns();
-  const double taken_ns = (now_cpu_ns - std::exchange(cpu_ns_, now_cpu_ns)) * full_share_;
+  const double taken_ns = used_ns * full_share_;
   const double targets_share = std::min(1.0, kCpusWaitedFor * period.busy_cpus / host_.cpu_count());
   const double lost_ns = std::max(0.0, taken_ns * targets_share - period.switching_ns);
 
