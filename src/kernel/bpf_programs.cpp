@@ -253,6 +253,17 @@ std::uint64_t skipped_runs_of(const bpf_object& programs) {
   return skipped;
 }
 
+void BpfPrograms::book_inheritor(Pid pid) {
+  target child{};
+  if (bpf_map_lookup_elem(targets_map(), &pid, &child) != 0 || child.role != TARGET_INHERITOR)
+    return;
+  const auto living = process::Process::open(pid);
+  const std::uint64_t cpu_ns = living ? living->cpu_time_ns() : 0;
+  account& payer = shared().accounts[child.account];
+  atomically(payer.children_cpu_ns) += cpu_ns;
+  atomically(payer.inheritors_cpu_ns) += cpu_ns;
+}
+
 bool BpfPrograms::remove_target(Pid pid) { return bpf_map_delete_elem(targets_map(), &pid) == 0; }
 
 }  // namespace utrace::kernel

@@ -95,6 +95,9 @@ class BpfPrograms {
   // For a target. 0 is none.
   void set_shared_program(Pid pid, std::uint16_t account);
   bool has_target(Pid pid) const;
+  // For a child that is about to lose its inherited breakpoints. Books its CPU time so far, as the
+  // kernel's side does for one that ends with them.
+  void book_inheritor(Pid pid);
   // False if it was not there: it has ended, or it is an inheritor that called exec.
   bool remove_target(Pid pid);
   // How often the kernel has not run the programs that see forks, execs and exits.

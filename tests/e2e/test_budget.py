@@ -153,6 +153,15 @@ def test_what_children_pay_for_inherited_breakpoints_is_kept_in_check(has_outsid
     assert has_outsider or "cannot be measured" not in result.stderr
 
 
+def test_children_that_trap_until_they_are_swept_count_towards_the_budget(tmp_path):
+    program = shutil.copy(build("core/forker.c", "gcc -O2 -g -DCALLS=300000"), tmp_path)
+    with started(program) as target:
+        tell(target, "1")
+        with tracing("profile", "--json", "-p", target.pid, "-F", "work") as tracer:
+            assert tell(target, "40") == "0"
+            assert tracer.stop().summary["sampled"] == ["work"]
+
+
 def test_process_that_starts_the_same_program_later_is_soon_free_of_probes(tmp_path):
     program = shutil.copy(build("core/forker.c"), tmp_path)
     with started(program) as target:

@@ -38,7 +38,10 @@ class LinuxHost final : public Host {
   std::uint64_t own_cpu_time_ns() const override { return process::own_cpu_time_ns(); }
   std::uint64_t cpu_time_ns(Pid pid) const override { return process(pid).cpu_time_ns(); }
   bool has_child(Pid pid) const override { return programs_.has_target(pid); }
-  void disown(Pid child) override { programs_.remove_target(child); }
+  void disown(Pid child) override {
+    programs_.book_inheritor(child);
+    programs_.remove_target(child);
+  }
   bool has_outsiders(const MappedPlan& program) const override;
   bool was_overwritten(const MappedPlan& file) const override;
   void order_plan(PlanOrder order) override;
