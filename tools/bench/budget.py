@@ -75,22 +75,22 @@ def run_case(case: Case, seconds: float) -> Run:
             time.sleep(seconds + 0.1)
             after = times_of(load.pid)
         end = time.time()
-        time.sleep(4 if case.begins_late else 2)
+        time.sleep(4)
     traced = [second for second in judged.seconds if start < second.end < end + 1]
     plain = [second for second in judged.seconds if second not in traced and second.end < end + 4]
     live = [second for second in traced if before[1] < second.end - 0.5 < after[1]]
-    usual = statistics.median(second.requests for second in plain)
+    usual = statistics.median(second.work for second in plain)
     summary = lines[-1]
     # As the budget counts it: the CPU time, or the elapsed time where that is more.
     budget_time = max(now - then for now, then in zip(after, before))
     return Run(
-        usual,
-        min(second.requests for second in traced) / usual,
-        statistics.median(second.requests for second in traced) / usual,
+        statistics.median(second.requests for second in plain),
+        min(second.work for second in traced) / usual,
+        statistics.median(second.work for second in traced) / usual,
         max(second.longest_ms for second in traced),
-        min(second.requests for second in plain) / usual,
+        min(second.work for second in plain) / usual,
         max(second.longest_ms for second in plain),
-        1 - statistics.mean(second.requests for second in live) / usual,
+        1 - statistics.mean(second.work for second in live) / usual,
         summary["probe_cost_ns"] / 1e9 / budget_time,
         summary["lost_events"] / max(2 * summary["calls"], 1),
     )
@@ -125,12 +125,16 @@ def cases() -> list[Case]:
     def python() -> AbstractContextManager[Load]:
         return loads.program("/usr/bin/python3", PROGRAMS / "interpreted.py")
 
+    def redis() -> AbstractContextManager[Load]:
+        return loads.redis(on_one_cpu=True)
+
     bystander = service("idle", 0, "gcc -O1 -pthread")
     narrow = ("-f", "-F", "request", *tracers.NO_BUDGET)
     return [
         Case("PostgreSQL, no `-F`", loads.postgresql),
-        Case("Redis, `-F '*'`", loads.redis, ("-F", "*")),
-        Case("The same, idle at the attach", loads.redis, ("-F", "*"), begins_late=True),
+        Case("Redis, `-F '*'`", redis, ("-F", "*")),
+        Case("Redis, idle at the attach", redis, ("-F", "*"), begins_late=True),
+        Case("Redis and its client on two CPUs", loads.redis, ("-F", "*")),
         Case("64 threads, idle at the attach", service("steady", 64), begins_late=True),
         Case("Another hot function every 100 ms", service("shift", 1)),
         Case("A child for each 20 requests", service("fork", 20)),
