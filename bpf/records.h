@@ -277,6 +277,7 @@ struct shared_state {
   __u64 losses;
   __u32 outsider_seen;
   __u32 missed_alerts;
+  __u64 switch_waits_ns; /* see switching.h */
   struct kernel_event_state kernel_events;
   __u32 thread_losses[THREAD_CELLS];
   __u8 held[THREAD_CELLS];

@@ -4,8 +4,8 @@
  * sleeps, and is woken as the lock's next reader. The next site has to wait until that thread has
  * had a CPU, which on a crowded machine takes 0.1 s, so a hot probe would stay for seconds.
  *
- * Therefore a thread waits in its probe for the millisecond in which utrace switches sites. The
- * budget charges that time with the switch. */
+ * Therefore a thread waits in its probe for the millisecond in which utrace switches sites. That
+ * time is counted for the budget. */
 #ifndef UTRACE_SWITCHING_H
 #define UTRACE_SWITCHING_H
 
@@ -58,8 +58,10 @@ __noinline int wait_for_switchers(void) {
       is_switch_over(start_ns + WAKING_LIMIT_NS, ~0ull))
     return 0;
   wait_milliseconds(start_ns + WAKING_LIMIT_NS, start_ns + SWITCH_LIMIT_NS);
+  const __u64 waited_ns = bpf_ktime_get_ns() - start_ns;
+  __sync_fetch_and_add(&shared.switch_waits_ns, waited_ns);
   if (*repaid_at_ns < start_ns) *repaid_at_ns = start_ns;
-  *repaid_at_ns += (bpf_ktime_get_ns() - start_ns) * thread_repayment;
+  *repaid_at_ns += waited_ns * thread_repayment;
   return 0;
 }
 

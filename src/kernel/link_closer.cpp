@@ -8,6 +8,8 @@
 namespace utrace::kernel {
 namespace {
 constexpr std::size_t kMaxClosingThreads = 256;
+constexpr std::size_t kLinksWithoutSpareThreads = 96;
+constexpr std::size_t kMostSpareThreads = 128;
 
 // Each site takes one lock of the kernel's. Closes that fight for it across CPUs take three times
 // as long as those that take turns on one.
@@ -29,18 +31,28 @@ LinkCloser::~LinkCloser() {
   for (std::thread& thread : threads_) thread.join();
 }
 
+// Without another thread a close only takes longer: on one of the others, or else on the caller's.
+bool LinkCloser::add_thread() {
+  auto thread = process::start_thread([this] { work(); });
+  if (thread) threads_.push_back(std::move(*thread));
+  return thread.has_value();
+}
+
+void LinkCloser::expect() {
+  const std::lock_guard lock(mutex_);
+  if (++expected_ > kLinksWithoutSpareThreads + threads_.size() &&
+      threads_.size() < kMostSpareThreads)
+    add_thread();
+}
+
 void LinkCloser::close(Fd link) {
   if (!link) return;
   std::unique_lock lock(mutex_);
+  if (expected_ > 0) --expected_;
   if (unfinished_.empty()) cpu_ = sched_getcpu();
   const bool is_new_thread =
-      unfinished_.size() >= threads_.size() && threads_.size() < kMaxClosingThreads;
-  if (is_new_thread) {
-    // Without another thread the close only takes longer: on one of the others, or else here.
-    if (auto thread = process::start_thread([this] { work(); }))
-      threads_.push_back(std::move(*thread));
-    if (threads_.empty()) return;
-  }
+      unfinished_.size() >= threads_.size() && threads_.size() < kMaxClosingThreads && add_thread();
+  if (threads_.empty()) return;
   unfinished_.insert(next_serial_);
   waiting_.emplace_back(next_serial_++, std::move(link));
   changed_.notify_one();

@@ -22,6 +22,9 @@ class LinkCloser {
 
   // It serves attaches too.
   SwitchAnnouncer& announcer() { return announcer_; }
+  // Tells of a link that will come to `close`. A load that begins under a broad pattern has a
+  // hundred links closed at once, and starting their threads only then would prolong its stall.
+  void expect();
   void close(Fd link);
   // Those not yet closed.
   std::size_t backlog() const;
@@ -30,6 +33,7 @@ class LinkCloser {
   bool has_closed(std::uint64_t ticket) const;
 
  private:
+  bool add_thread();
   void work();
 
   SwitchAnnouncer announcer_;
@@ -38,6 +42,7 @@ class LinkCloser {
   std::deque<std::pair<std::uint64_t, Fd>> waiting_;
   std::set<std::uint64_t> unfinished_;
   std::uint64_t next_serial_ = 0;
+  std::size_t expected_ = 0;
   int cpu_ = 0;  // where all the closes that overlap run
   bool ending_ = false;
   std::atomic<bool> run_ahead_ = false;  // the threads have real-time priority

@@ -21,7 +21,7 @@ Result<Fd> SwitchAnnouncer::announced(std::uint64_t switcher,
   if (program_ < 0) return work();
   return process::unpreempted([&] {
     const auto begin = [&] { run_program(program_, SWITCH_BEGINS | switcher); };
-    is_crowded_ ? occupiers_.occupy(begin) : begin();
+    crowding_ == Crowding::crowd ? occupiers_.occupy(begin) : begin();
     const std::uint64_t arrived_ns = monotonic_ns() + kArrivalNs;
     while (monotonic_ns() < arrived_ns) continue;
     Result<Fd> link = work();
@@ -31,7 +31,9 @@ Result<Fd> SwitchAnnouncer::announced(std::uint64_t switcher,
 }
 
 Result<Fd> SwitchAnnouncer::attach(const std::function<Result<Fd>()>& create_link) {
-  return announced(0, create_link);
+  // A close is announced in any case, as what a thread does among hot probes is worth little.
+  return crowding_ == Crowding::none ? process::unpreempted(create_link)
+                                     : announced(0, create_link);
 }
 
 void SwitchAnnouncer::close(Fd link, std::uint64_t serial) {

@@ -6,6 +6,7 @@
 #include "base/handle.h"
 #include "base/result.h"
 #include "kernel/cpu_occupiers.h"
+#include "kernel/crowding.h"
 
 namespace utrace::kernel {
 
@@ -16,9 +17,7 @@ class SwitchAnnouncer {
   // With a negative descriptor it tells nothing.
   explicit SwitchAnnouncer(int program);
 
-  // For a target with dozens of threads that wait for each CPU. The first thread to trap during a
-  // switch is enough to jam its lock there, and reaches no probe to wait in. So no thread may run.
-  void set_crowded(bool is_crowded) { is_crowded_ = is_crowded; }
+  void adapt_to(Crowding crowding) { crowding_ = crowding; }
 
   // For one thread at a time.
   Result<Fd> attach(const std::function<Result<Fd>()>& create_link);
@@ -29,7 +28,7 @@ class SwitchAnnouncer {
   Result<Fd> announced(std::uint64_t switcher, const std::function<Result<Fd>()>& work);
 
   int program_;
-  std::atomic<bool> is_crowded_ = false;
+  std::atomic<Crowding> crowding_ = Crowding::some;
   CpuOccupiers occupiers_;
 };
 

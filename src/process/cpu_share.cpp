@@ -25,6 +25,13 @@ std::uint64_t own_cpu_time_ns() { return time_by(CLOCK_PROCESS_CPUTIME_ID); }
 
 std::uint64_t thread_cpu_time_ns() { return time_by(CLOCK_THREAD_CPUTIME_ID); }
 
+std::uint64_t idle_time_ns() {
+  std::istringstream fields(read_file("/proc/uptime").value_or(""));
+  double seconds = 0;
+  fields >> seconds >> seconds;
+  return seconds * kSecond;
+}
+
 double rivals_per_cpu(unsigned cpus) {
   std::istringstream fields(read_file("/proc/loadavg").value_or(""));
   double average = 0;

@@ -15,6 +15,8 @@ std::uint64_t own_cpu_time_ns();
 // Of the calling one. Unlike the elapsed time, this leaves out its waits and other threads' turns.
 std::uint64_t thread_cpu_time_ns();
 
+// Summed over the machine's CPUs. It moves by 10 ms, and leaves out their waits for a disk.
+std::uint64_t idle_time_ns();
 // The machine's other threads that run or wait to run at this moment, for each CPU.
 double rivals_per_cpu(unsigned cpus);
 

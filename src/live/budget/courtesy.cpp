@@ -29,13 +29,19 @@ bool are_busy(std::span<const process::Process> targets) {
   return cpu_time_ns() > before_ns + kLookNs / 4;
 }
 
+bool has_idle_cpu() {
+  constexpr std::uint64_t kLookNs = 50 * kMillisecond;
+  const std::uint64_t before_ns = process::idle_time_ns();
+  std::this_thread::sleep_for(std::chrono::nanoseconds(kLookNs));
+  return process::idle_time_ns() > before_ns + kLookNs * 0.7;
+}
+
 }  // namespace
 
-std::uint64_t Rests::after_part(std::uint64_t now_ns, std::uint64_t cpu_ns, bool is_machine_full) {
+std::uint64_t Rests::after_part(std::uint64_t now_ns, std::uint64_t cpu_ns) {
   const double due_ns = (cpu_ns - std::exchange(cpu_ns_, cpu_ns)) / share_;
-  const bool rests = std::exchange(was_machine_full_, is_machine_full) || is_machine_full;
-  const auto rest_ns = static_cast<std::uint64_t>(
-      began_ns_ && rests ? std::max(due_ns - (now_ns - *began_ns_), 0.0) : 0);
+  const auto rest_ns =
+      static_cast<std::uint64_t>(began_ns_ ? std::max(due_ns - (now_ns - *began_ns_), 0.0) : 0);
   began_ns_ = now_ns + rest_ns;
   return rest_ns;
 }
@@ -44,20 +50,18 @@ void Rests::take() {
   constexpr std::uint64_t kLeastPartNs = 4 * kMillisecond;
   const std::uint64_t cpu_ns = process::thread_cpu_time_ns();
   if (began_ns_ && cpu_ns < cpu_ns_ + kLeastPartNs) return;
-  const bool is_machine_full = process::rivals_per_cpu(process::cpu_count()) >= 1;
-  std::this_thread::sleep_for(
-      std::chrono::nanoseconds(after_part(monotonic_ns(), cpu_ns, is_machine_full)));
+  std::this_thread::sleep_for(std::chrono::nanoseconds(after_part(monotonic_ns(), cpu_ns)));
 }
 
 Courtesy choose_courtesy(std::span<const process::Process> targets, std::optional<double> limit) {
   if (getpriority(PRIO_PROCESS, 0) != PRIO_MIN) return {};
   const unsigned cpus = process::cpu_count();
   const double rivals = process::rivals_per_cpu(cpus);
-  std::optional<double> share;
-  if (limit && rivals > 0 && !targets.empty() && are_busy(targets))
-    share = std::clamp(*limit * kSpendingPart * cpus, kLeastShare, kEqualShare);
-  return {process::nice_for_share(share.value_or(kEqualShare), rivals),
-          process::nice_for_share(kEqualShare, rivals), share};
+  const int equal = process::nice_for_share(kEqualShare, rivals);
+  if (!limit || rivals == 0 || targets.empty() || !are_busy(targets)) return {equal, equal};
+  const double share = std::clamp(*limit * kSpendingPart * cpus, kLeastShare, kEqualShare);
+  return {process::nice_for_share(share, rivals), equal,
+          has_idle_cpu() ? std::nullopt : std::optional(share)};
 }
 
 }  // namespace utrace::live

@@ -12,8 +12,9 @@ namespace utrace::live {
 // raised.
 struct Courtesy {
   std::optional<int> starting;
-  std::optional<int> later;     // a target may then be waiting for the plan
-  std::optional<double> share;  // of a CPU, for the start, where the targets are busy
+  std::optional<int> later;  // a target may then be waiting for the plan
+  std::optional<double>
+      share;  // of a CPU, for the start, where the targets are busy and none is idle
 };
 
 // A nice value is not enough: the scheduler can give the thread a CPU to itself, and put a server
@@ -23,7 +24,7 @@ class Rests {
   explicit Rests(double share) : share_(share) {}
 
   // After a part of the work of one thread. Gives how long that thread should sleep.
-  std::uint64_t after_part(std::uint64_t now_ns, std::uint64_t cpu_ns, bool is_machine_full);
+  std::uint64_t after_part(std::uint64_t now_ns, std::uint64_t cpu_ns);
   // Does so for the calling thread.
   void take();
 
@@ -31,7 +32,6 @@ class Rests {
   double share_;
   std::optional<std::uint64_t> began_ns_;
   std::uint64_t cpu_ns_ = 0;
-  bool was_machine_full_ = false;
 };
 
 // Can take a moment, to see whether the targets are busy. `limit` is that of the overhead budget.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/atomically.h"
 #include "base/text.h"
 #include "base/units.h"
 
@@ -18,12 +19,15 @@ constexpr std::uint64_t kLongestBurstNs = 20 * kMillisecond;
 // These take about a millisecond to go in, and as long to come out.
 constexpr std::size_t kSitesOfBurst = 192;
 constexpr std::size_t kSitesOfTurn = 128;
+constexpr std::size_t kLeastSitesOfWarmTurn = 16;
 // A function that is inlined in thousands of places would take too long over that.
 constexpr std::size_t kMostSitesOfBusyBurst = 768;
 constexpr double kIdleShare = 0.05;
 constexpr std::size_t kTurnsAtOnceWhenIdle = 4;
+constexpr std::size_t kSitesOfTrial = 128;
 constexpr std::uint64_t kLongestTrialNs = 2 * kMillisecond;
-constexpr std::uint64_t kCostOfTrialNs = 300 * kMicrosecond;
+// A shorter look would miss functions, and to take one out later costs its whole link twice over.
+constexpr std::uint64_t kCostOfTrialNs = 1500 * kMicrosecond;
 // With fewer functions waiting, trials would save little, and could pause one that fits.
 constexpr std::size_t kLeastWaitingForTrials = 256;
 // Past these, more bursts would only pile up links that are still closing, or messages unread.
@@ -41,6 +45,8 @@ constexpr std::uint64_t kLongestAttachNs = 15 * kSecond;
 constexpr double kRivalsOfCrowd = 16;
 // With more processes, looking at each would hold up a brake.
 constexpr std::size_t kMostTargetsOfCrowd = 64;
+// More could wait for each other although a CPU is idle, as they may be confined to others.
+constexpr double kFewThreads = 4;
 constexpr double kSlowedShare = 0.3;
 constexpr unsigned kCreditsOfPatience = 4;
 
@@ -98,11 +104,13 @@ void Governor::measure() {
       meter_.read(parts_.children.take_program_starts()),
       parts_.events != nullptr ? parts_.events->take_cost_ns() : 0,
       attachments.take_switched_sites() * parts_.kernel.site_switch_ns(),
+      atomically(parts_.kernel.shared().switch_waits_ns).exchange(0),
       attachments.file_wide() == nullptr,
       runs_ahead_ || bursts_.due_ns() || attachments.count_of(FunctionState::waiting) > 0};
   const Ledgers::Period period = ledgers_.book(costs);
   show(period);
-  runs_ahead_ = parts_.kernel.run_ahead_of_crowd(limit_ && is_target_crowded());
+  runs_ahead_ = parts_.kernel.adapt_to(limit_ && is_target_crowded() ? kernel::Crowding::crowd
+                                                                     : kernel::Crowding::some);
   all_cost_ns_ += period.cost_ns;
   if (period.cost_ns > 0) last_cost_at_ns_ = parts_.host.now_ns();
   if (period.time_ns > 0) {
@@ -126,15 +134,25 @@ void Governor::measure() {
   burst_->other_cost_ns += 2 * period.switching_ns + period.unseen_children_ns;
 }
 
-// Other programs' threads do not queue for a target's lock.
+// Other programs' threads do not queue for a target's lock. Nothing with too many targets to ask.
+std::optional<std::uint32_t> Governor::most_threads() const {
+  if (parts_.tracker.targets().size() > kMostTargetsOfCrowd) return std::nullopt;
+  std::uint32_t most = 0;
+  for (const auto& [pid, target] : parts_.tracker.targets()) {
+    if (const auto status = parts_.host.status(pid)) most = std::max(most, status->threads);
+  }
+  return most;
+}
+
 bool Governor::is_target_crowded() const {
-  if (ledgers_.rivals_per_cpu() <= kRivalsOfCrowd) return false;
-  const auto has_crowd = [&](const auto& entry) {
-    const auto status = parts_.host.status(entry.first);
-    return status && status->threads > kRivalsOfCrowd * parts_.host.cpu_count();
-  };
-  const auto& targets = parts_.tracker.targets();
-  return targets.size() <= kMostTargetsOfCrowd && std::ranges::any_of(targets, has_crowd);
+  return ledgers_.rivals_per_cpu() > kRivalsOfCrowd &&
+         most_threads().value_or(0) > kRivalsOfCrowd * parts_.host.cpu_count();
+}
+
+bool Governor::has_target_room() const {
+  return !runs_ahead_ && ledgers_.has_idle_cpu() &&
+         (ledgers_.rivals_per_cpu() * parts_.host.cpu_count() <= kFewThreads ||
+          most_threads().value_or(~0U) <= kFewThreads);
 }
 
 // --- Pausing.
@@ -322,7 +340,11 @@ Result<> Governor::attach_more() {
   const bool is_idle = !first_pause_ns_ && ledgers_.busy_share() < kIdleShare;
   const std::size_t most_sites =
       std::max(kSitesOfTurn, attachments.link_size()) * (is_idle ? kTurnsAtOnceWhenIdle : 1);
-  Scout::Turn turn = scout_.next(most_sites, scouts_);
+  Scout::Turn turn = scout_.next(
+      {most_sites, std::max(kLeastSitesOfWarmTurn, attachments.link_size() / 6),
+       scouts_ ? kSitesOfTrial : 0, [&](SiteId site) { return meter_.was_ever_hit(site); }});
+  // Until the next measurement, threads need not wait in their probes while sites go in.
+  if (scouts_ && turn.is_cold && has_target_room()) parts_.kernel.adapt_to(kernel::Crowding::none);
   if (!turn.cleared.empty())
     return attachments.attach_waiting(*turn.plan, turn.cleared, most_sites);
   if (turn.trial.empty()) {
@@ -333,6 +355,9 @@ Result<> Governor::attach_more() {
   meter_.clear_burst();
   if (attachments.begin_trial(*turn.plan, turn.trial, most_sites)) {
     trial_ = {std::move(turn.trial), parts_.host.now_ns() + kLongestTrialNs};
+    // The last site to go in gets the whole time too.
+    measure();
+    trial_->hits_ns = 0;
   } else {
     // They are all in already, for functions that the target can afford.
     scout_.judge(turn.trial, {[](SiteId) { return 0; }});

@@ -76,7 +76,9 @@ class Governor {
   };
 
   void show(const Ledgers::Period& period);
+  std::optional<std::uint32_t> most_threads() const;
   bool is_target_crowded() const;
+  bool has_target_room() const;
   void relieve_forks();
   void spare_worst_tail_callees();
   void keep_within_limit();

@@ -31,6 +31,7 @@ class HitMeter {
   std::uint64_t burst_cost_ns(SiteId site) const { return burst_.of(site); }
   // Of each function in the burst, also where it cost nothing.
   std::vector<FunctionLoad> burst_loads() const;
+  bool was_ever_hit(SiteId site) const { return site < last_hits_.size() && last_hits_[site] != 0; }
   // The functions that have this site.
   std::vector<FunctionId> users_of(SiteId site) const;
 

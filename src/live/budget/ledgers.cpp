@@ -48,7 +48,8 @@ void Ledgers::book_one(Pid pid, AccountId id, const Costs& costs, Period& all) {
   const std::uint64_t spent_ns = counts.spent_ns - before.spent_ns;
   // Writing a breakpoint, or the byte under it, interrupts each CPU that runs the process.
   const double cpus = ledger.allowance.busy_share() * ledger.allowance.parallelism();
-  const auto switching_ns = static_cast<std::uint64_t>(costs.switching_ns * cpus / process_count);
+  const auto switching_ns = static_cast<std::uint64_t>(
+      (costs.switching_ns * cpus + costs.switch_waits_ns) / process_count);
   ledger.window.time_ns += ledger.allowance.spend(all.wall_ns, cpu_ns, spent_ns + switching_ns);
   ledger.window.steady_ns += spent_ns * steady_share;
   all.cpu_ns += cpu_ns;
@@ -71,9 +72,8 @@ Ledgers::Period Ledgers::book(const Costs& costs) {
   for (const AccountId account : tracker_.shared_accounts()) book_one(0, account, costs, all);
   all.held_ns = tracker_.held_ns() - std::exchange(held_ns_, tracker_.held_ns());
   all.cost_ns = costs.hits.all_ns + costs.kernel_events_ns + all.switching_ns + all.held_ns;
-  const OwnWork::Cost own =
-      own_work_.book({all.wall_ns, busy_share() * parallelism(), all.switching_ns,
-                      all.cost_ns == 0 && !costs.has_sites_to_switch});
+  const OwnWork::Cost own = own_work_.book(
+      {all.wall_ns, busy_share() * parallelism(), all.cost_ns == 0 && !costs.has_sites_to_switch});
   all.own_work_ns = own.lost_ns;
   all.time_ns = all_.allowance.spend(all.wall_ns, all.cpu_ns, all.cost_ns + own.charged_ns);
   all_.window.time_ns += all.time_ns;

@@ -20,7 +20,8 @@ class Ledgers {
   struct Costs {
     HitMeter::Reading hits;
     std::uint64_t kernel_events_ns = 0;
-    std::uint64_t switching_ns = 0;  // the time that sites took to go in or out
+    std::uint64_t switching_ns = 0;  // for each CPU of a target's, as sites went in or out
+    std::uint64_t switch_waits_ns = 0;
     // Whether children that trap without running a program may have had breakpoints meanwhile.
     bool children_are_unseen = false;
     bool has_sites_to_switch = false;
@@ -44,6 +45,7 @@ class Ledgers {
   double parallelism() const { return all_.allowance.parallelism(); }
   double busy_share() const { return all_.allowance.busy_share(); }
   double rivals_per_cpu() const { return own_work_.rivals_per_cpu(); }
+  bool has_idle_cpu() const { return own_work_.taken_share() < 0.5; }
 
   // The window is the time since the steady costs last fitted, or since the last pause.
   void restart_window();

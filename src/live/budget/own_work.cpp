@@ -14,8 +14,22 @@ constexpr double kWeightOfLook = 0.125;
 constexpr double kCpusWaitedFor = 2;
 constexpr double kMostOfEarnings = 0.75;
 constexpr double kLongestBacklogNs = 500 * kMillisecond;
+constexpr std::uint64_t kIdleLookNs = 200 * kMillisecond;
+// While utrace itself runs for more of the time, the idle time says too little.
+constexpr double kMostOwnShareOfLook = 0.7;
 
 }  // namespace
+
+// Where the others leave half a CPU idle, half of utrace's work fits into that.
+void OwnWork::look_at_idle_time() {
+  if (host_.now_ns() < last_look_.now_ns + kIdleLookNs) return;
+  const Times before = std::exchange(last_look_, {host_.now_ns(), host_.idle_time_ns(), cpu_ns_});
+  const double wall_ns = last_look_.now_ns - before.now_ns;
+  const double own_ns = last_look_.cpu_ns - before.cpu_ns;
+  const double idle_ns = last_look_.idle_ns - std::min(last_look_.idle_ns, before.idle_ns);
+  if (own_ns <= wall_ns * kMostOwnShareOfLook)
+    unspared_share_ = std::max(0.0, 1 - idle_ns / (wall_ns - own_ns));
+}
 
 OwnWork::Cost OwnWork::book(const Period& period) {
   const std::uint64_t now_cpu_ns = host_.own_cpu_time_ns();
@@ -26,9 +40,9 @@ OwnWork::Cost OwnWork::book(const Period& period) {
   }
   rivals_per_cpu_ = host_.rivals_per_cpu();
   full_share_ += ((rivals_per_cpu_ >= 1 ? 1 : 0) - full_share_) * kWeightOfLook;
-  const double taken_ns = used_ns * full_share_;
+  look_at_idle_time();
   const double targets_share = std::min(1.0, kCpusWaitedFor * period.busy_cpus / host_.cpu_count());
-  const double lost_ns = std::max(0.0, taken_ns * targets_share - period.switching_ns);
+  const double lost_ns = used_ns * taken_share() * targets_share;
 
   const double rate = limit_ * kSpendingPart * kMostOfEarnings * std::max(period.busy_cpus, 1.0);
   uncharged_ns_ = std::min(uncharged_ns_ + lost_ns, kLongestBacklogNs * rate);

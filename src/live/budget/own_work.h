@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "live/targets/host.h"
 
 namespace utrace::live {
@@ -11,9 +13,8 @@ class OwnWork {
 
   struct Period {
     std::uint64_t wall_ns = 0;
-    double busy_cpus = 0;            // the targets'
-    std::uint64_t switching_ns = 0;  // own work that is charged already
-    bool is_quiet = false;           // so it is not worth a look at the machine
+    double busy_cpus = 0;   // the targets'
+    bool is_quiet = false;  // so it is not worth a look at the machine
   };
   struct Cost {
     std::uint64_t lost_ns = 0;
@@ -24,13 +25,23 @@ class OwnWork {
 
   // As of the last booking that was not quiet.
   double rivals_per_cpu() const { return rivals_per_cpu_; }
+  // The part of utrace's CPU time that other threads would have used.
+  double taken_share() const { return std::min(full_share_, unspared_share_); }
 
  private:
+  void look_at_idle_time();
+
   const Host& host_;
   double limit_;
   std::uint64_t cpu_ns_ = host_.own_cpu_time_ns();
   double rivals_per_cpu_ = 0;
+  // Each of these two can be too high: the kernel counts some threads as runnable for a while after
+  // they have gone to sleep, and a CPU that waits for a disk is not counted as idle.
   double full_share_ = 0;  // of the recent bookings, that found every CPU wanted
+  double unspared_share_ = 1;
+  struct Times {
+    std::uint64_t now_ns, idle_ns, cpu_ns;
+  } last_look_{host_.now_ns(), host_.idle_time_ns(), cpu_ns_};
   double uncharged_ns_ = 0;
 };
 

@@ -12,20 +12,24 @@ constexpr double kCrowdedOutShare = 0.75;
 
 }  // namespace
 
-Scout::Turn Scout::next(std::size_t most_sites, bool with_trials) const {
+// Those with few sites come first. In python3, 4% of the functions have over half of the sites, and
+// they are helpers that are inlined all over.
+Scout::Turn Scout::next(const Rules& rules) const {
   Turn turn;
-  for (const Module& module : table_.modules()) {
-    for (const InstalledPlan& plan : module.plans) {
-      turn.plan = &plan;
-      fill(turn, most_sites, with_trials);
-      if (!turn.trial.empty() || !turn.cleared.empty()) return turn;
+  for (const SiteRange sizes : {SiteRange{0, 8}, {8, 32}, {32, ~std::size_t{0}}}) {
+    for (const Module& module : table_.modules()) {
+      for (const InstalledPlan& plan : module.plans) {
+        turn.plan = &plan;
+        fill(turn, rules, sizes);
+        if (!turn.trial.empty() || !turn.cleared.empty()) return turn;
+      }
     }
   }
   return turn;
 }
 
-// Whichever of the two lists is full first.
-void Scout::fill(Turn& turn, std::size_t most_sites, bool with_trials) const {
+// Whichever list is full first: of the sites to try, or of the cold or the warm functions.
+void Scout::fill(Turn& turn, const Rules& rules, SiteRange sizes) const {
   const auto is_hot = [&](SiteId site) { return heat_of(site) == Heat::hot; };
   // Adds to the trial those that are not.
   const auto are_known = [&](const std::vector<SiteId>& sites) {
@@ -33,31 +37,45 @@ void Scout::fill(Turn& turn, std::size_t most_sites, bool with_trials) const {
     for (const SiteId site : sites) {
       if (heat_of(site) >= Heat::cold) continue;
       known = false;
-      if (turn.trial.size() == most_sites) break;
+      if (turn.trial.size() == rules.most_trial_sites) break;
       if (std::ranges::count(turn.trial, site) == 0) turn.trial.push_back(site);
     }
     return known;
   };
-  std::size_t cleared_sites = 0;
+  struct Cleared {
+    std::size_t most_sites = 0;
+    std::size_t sites = 0;
+    std::vector<const InstalledFunction*> functions;
+  } cold{rules.most_sites}, warm{rules.most_warm_sites};
+  const auto take = [&](Cleared& list) {
+    turn.cleared = std::move(list.functions);
+    turn.is_cold = &list == &cold && !turn.cleared.empty();
+  };
   for (const InstalledFunction& installed : turn.plan->functions) {
     const TracedFunction& function = *installed.function;
-    if (function.state != FunctionState::waiting) continue;
-    const bool is_tried = with_trials && !function.named_exactly;
+    const std::size_t size =
+        function.named_exactly ? 1 : std::max<std::size_t>(installed.sites.size(), 1);
+    if (size <= sizes.above || size > sizes.most || function.state != FunctionState::waiting)
+      continue;
+    const bool is_tried = rules.most_trial_sites > 0 && !function.named_exactly;
     if (is_tried && std::ranges::any_of(installed.entries, is_hot)) {
       turn.hot.push_back(function.id);
     } else if (is_tried &&
                !(are_known(installed.entries) && are_known(installed.in_tail_callees))) {
-      if (turn.trial.size() == most_sites) break;
+      if (turn.trial.size() == rules.most_trial_sites) break;
     } else if (is_tried && std::ranges::any_of(installed.in_tail_callees, is_hot)) {
       turn.with_hot_tail_callees.push_back(function.id);
-    } else if (cleared_sites > 0 && cleared_sites + installed.sites.size() > most_sites) {
-      return turn.trial.clear();
     } else {
-      turn.cleared.push_back(&installed);
-      cleared_sites += installed.sites.size();
+      Cleared& list = std::ranges::any_of(installed.sites, rules.was_hit) ? warm : cold;
+      if (list.sites > 0 && list.sites + installed.sites.size() > list.most_sites) {
+        turn.trial.clear();
+        return take(list);
+      }
+      list.functions.push_back(&installed);
+      list.sites += installed.sites.size();
     }
   }
-  if (!turn.trial.empty()) turn.cleared.clear();
+  if (turn.trial.empty()) take(warm.functions.empty() ? cold : warm);
 }
 
 bool Scout::judge(std::span<const SiteId> trial, const Outcome& outcome) {

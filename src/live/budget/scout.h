@@ -17,11 +17,20 @@ class Scout {
   struct Turn {
     const InstalledPlan* plan = nullptr;
     std::vector<const InstalledFunction*> cleared;
+    bool is_cold = false;  // none of those was seen to run
     std::vector<SiteId> trial;
     std::vector<FunctionId> hot;
     std::vector<FunctionId> with_hot_tail_callees;
   };
-  Turn next(std::size_t most_sites, bool with_trials) const;
+  // Functions that were seen to run are *warm*. They go in a few at a time and apart from the
+  // others, as some will be paused, and that takes out all that share their link.
+  struct Rules {
+    std::size_t most_sites = 0;
+    std::size_t most_warm_sites = 0;
+    std::size_t most_trial_sites = 0;  // 0 for no trials
+    std::function<bool(SiteId)> was_hit;
+  };
+  Turn next(const Rules& rules) const;
 
   struct Outcome {
     std::function<std::uint64_t(SiteId)> cost_ns;
@@ -34,7 +43,10 @@ class Scout {
 
  private:
   enum class Heat : std::uint8_t { unknown, hit_once, cold, hot };
-  void fill(Turn& turn, std::size_t most_sites, bool with_trials) const;
+  struct SiteRange {
+    std::size_t above, most;
+  };
+  void fill(Turn& turn, const Rules& rules, SiteRange sizes) const;
   Heat heat_of(SiteId site) const { return site < heat_.size() ? heat_[site] : Heat::unknown; }
 
   const ProbeTable& table_;

@@ -58,7 +58,9 @@ std::vector<FunctionId> Attachments::neighbours_of(const std::vector<SiteId>& si
     }
   }
   std::vector<FunctionId> neighbours;
-  if (begun_ && count <= std::max(kMostSitesToKeepExact, linker_.link_size())) return neighbours;
+  // Where others wait already, the target has had such a delay, and is likely to get more.
+  const std::size_t most = count_of(FunctionState::waiting) > 0 ? 0 : kMostSitesToKeepExact;
+  if (begun_ && count <= std::max(most, linker_.link_size())) return neighbours;
   for (const Module& module : table_.modules()) {
     for (const InstalledPlan& plan : module.plans) {
       for (const InstalledFunction& installed : plan.functions) {

@@ -16,6 +16,8 @@ constexpr std::size_t kLargestQuickLink = 192;
 constexpr std::size_t kMostSmallLinks = 1024;
 constexpr std::size_t kLeastLargeLink = 4096;
 constexpr std::size_t kLargeLinksOfLargeSet = 12;
+// Less than the budget gives to a link of busy functions, which are to stay apart.
+constexpr std::size_t kSitesOfTinyLink = 8;
 constexpr std::size_t kSmallLinksBeforeMerging = 16;
 
 const plan::Hook* hook_of(const plan::PlannedSite& site) {
@@ -115,7 +117,8 @@ Result<> Linker::update(LinkOwner owner, const WantedSites& wanted, const Change
   }
   const std::size_t size = link_size();
   const auto is_small = [&](const Link& link) {
-    return link.sites.size() < size / 4 && !hook_of(*table_.sites()[link.sites.front()].planned);
+    return link.sites.size() < kSitesOfTinyLink &&
+           !hook_of(*table_.sites()[link.sites.front()].planned);
   };
   const bool merges = change.merges && static_cast<std::size_t>(std::ranges::count_if(
                                            links, is_small)) > kSmallLinksBeforeMerging;

@@ -12,15 +12,16 @@ namespace {
 
 // The average is over about so many.
 constexpr double kRecentSites = 512;
-// A busy server loses more than the kernel's time: its caches, and often its CPU while utrace
-// prepares the next link. Redis lost about this many times as much.
-constexpr double kLossOfSwitching = 1.5;
+// A switch mostly waits for the target's CPU to take an interrupt. A thread that read the clock all
+// the time lost 7 us for each site that took 17, and a server loses some of its caches as well.
+constexpr double kLossOfSwitching = 0.65;
 
 class LinuxLink final : public KernelLink {
  public:
   LinuxLink(Fd link, kernel::LinkCloser& closer, kernel::SuspendGuard* guard)
       : link_(std::move(link)), closer_(closer), guard_(guard) {
     if (guard_ != nullptr) guard_->watch(link_.get());
+    closer_.expect();
   }
   ~LinuxLink() override {
     if (guard_ != nullptr) guard_->unwatch(link_.get());
@@ -67,12 +68,13 @@ class LinuxProbeKernel final : public ProbeKernel {
   std::uint64_t site_switch_ns() const override {
     return kLossOfSwitching * recent_ns_ / std::max(recent_sites_, 1.0);
   }
-  bool run_ahead_of_crowd(bool wanted) override {
-    if (wanted && !priority_) priority_.emplace();
-    if (!wanted) priority_.reset();
-    const bool runs_ahead = wanted && process::RealTime::is_held();
-    closer_.announcer().set_crowded(runs_ahead);
-    return runs_ahead;
+  bool adapt_to(kernel::Crowding crowding) override {
+    using enum kernel::Crowding;
+    if (crowding == crowd && !priority_) priority_.emplace();
+    if (crowding != crowd) priority_.reset();
+    if (crowding == crowd && !process::RealTime::is_held()) crowding = some;
+    closer_.announcer().adapt_to(crowding);
+    return crowding == crowd;
   }
   std::uint64_t close_ticket() const override { return closer_.ticket(); }
   bool has_closed(std::uint64_t ticket) const override { return closer_.has_closed(ticket); }

@@ -5,6 +5,7 @@
 
 #include "base/pid.h"
 #include "base/result.h"
+#include "kernel/crowding.h"
 #include "plan/file_plan.h"
 #include "records.h"
 
@@ -44,11 +45,10 @@ class ProbeKernel {
   // All of the sites or none. See kernel::is_refusal.
   virtual Result<std::unique_ptr<KernelLink>> link(const LinkOrder& order) = 0;
   // What a running target loses for one site that goes in or out, by how long that has lately
-  // taken. Each write to its code interrupts the CPUs that it is on.
+  // taken. Each write to its code interrupts the CPUs that it is on. Waits in probes come on top.
   virtual std::uint64_t site_switch_ns() const = 0;
-  // For a target with dozens of threads that wait for each CPU: the caller goes before them all,
-  // and none runs while sites switch. True if that is so from now on.
-  virtual bool run_ahead_of_crowd(bool wanted) = 0;
+  // True if from now on the caller goes before a crowd, and none of it runs while sites switch.
+  virtual bool adapt_to(kernel::Crowding crowding) = 0;
   // Names the links that have been destroyed so far, and tells whether their probes have all gone.
   virtual std::uint64_t close_ticket() const = 0;
   virtual bool has_closed(std::uint64_t ticket) const = 0;

@@ -30,8 +30,9 @@ class Host {
 
   // By the kernel's clock.
   virtual std::uint64_t now_ns() const = 0;
-  // See process/cpu_share.h for these three.
+  // See process/cpu_share.h for these four.
   virtual unsigned cpu_count() const = 0;
+  virtual std::uint64_t idle_time_ns() const = 0;
   virtual double rivals_per_cpu() const = 0;
   virtual std::uint64_t own_cpu_time_ns() const = 0;
 

@@ -34,6 +34,7 @@ class LinuxHost final : public Host {
   Pid living_thread(Pid pid) const override { return process(pid).living_thread(); }
   std::vector<trace::ThreadName> thread_names(Pid pid) const override;
   unsigned cpu_count() const override { return cpu_count_; }
+  std::uint64_t idle_time_ns() const override { return process::idle_time_ns(); }
   double rivals_per_cpu() const override { return process::rivals_per_cpu(cpu_count_); }
   std::uint64_t own_cpu_time_ns() const override { return process::own_cpu_time_ns(); }
   std::uint64_t cpu_time_ns(Pid pid) const override { return process(pid).cpu_time_ns(); }

@@ -173,22 +173,23 @@ TEST_F(BudgetTest, ACrowdOfTheTargetsOwnThreadsIsOutrunAndThenGetsBursts) {
   serve(4, {[](std::uint64_t) { return std::vector<Work>{{1, 2000, 150}}; }});
   machine.rivals = 32;
   trace_for(kSecond / 2);
-  EXPECT_FALSE(machine.runs_ahead);
+  EXPECT_EQ(machine.crowding, kernel::Crowding::some);
   const std::uint64_t lost_ns = lost_since_begin_ns;
   machine.processes.begin()->second.threads = 64;
   trace_for(kSecond);
-  EXPECT_TRUE(machine.runs_ahead);
+  EXPECT_EQ(machine.crowding, kernel::Crowding::crowd);
   EXPECT_GT(lost_since_begin_ns, lost_ns);
   machine.rivals = 1;
   trace_for(kSecond / 10);
-  EXPECT_FALSE(machine.runs_ahead);
+  EXPECT_EQ(machine.crowding, kernel::Crowding::some);
 }
 
 TEST_F(BudgetTest, OwnWorkCountsOnlyWhereNoCpuIsIdleAndNeverStopsAllBursts) {
   serve(4, {[](std::uint64_t) { return std::vector<Work>{{1, 2000, 150}}; }});
   // Of the time, what the probes cost and what is shown, while utrace itself takes a fifth.
-  const auto shares_with = [&](double rivals) {
+  const auto shares_with = [&](double rivals, double idle_cpus) {
     machine.rivals = rivals;
+    machine.idle_cpus = idle_cpus;
     const double lost_ns = lost_since_begin_ns;
     const double shown_ns = control.gauges.probe_cost_ns;
     for (int round = 0; round < 400; ++round) {
@@ -198,11 +199,21 @@ TEST_F(BudgetTest, OwnWorkCountsOnlyWhereNoCpuIsIdleAndNeverStopsAllBursts) {
     return std::pair((lost_since_begin_ns - lost_ns) / (4 * kSecond),
                      (control.gauges.probe_cost_ns - shown_ns) / (4 * kSecond));
   };
-  const auto [lost_when_idle, shown_when_idle] = shares_with(0.5);
+  const auto [lost_when_idle, shown_when_idle] = shares_with(0.5, 0);
   EXPECT_NEAR(shown_when_idle, lost_when_idle, 0.01);
-  const auto [lost_when_full, shown_when_full] = shares_with(1);
+  const auto [lost_beside_pinned, shown_beside_pinned] = shares_with(1, 0.8);
+  EXPECT_NEAR(shown_beside_pinned, lost_beside_pinned, 0.02);
+  const auto [lost_when_full, shown_when_full] = shares_with(1, 0);
   EXPECT_NEAR(shown_when_full, lost_when_full + 0.2, 0.02);
   EXPECT_THAT(lost_when_full, testing::AllOf(testing::Gt(0.005), testing::Lt(lost_when_idle)));
+}
+
+TEST_F(BudgetTest, WaitsInProbesAreShownOnce) {
+  serve(4, {[](std::uint64_t) { return std::vector<Work>{{1, 1, kMillisecond}}; }});
+  trace_for(kSecond / 10);
+  machine.shared().switch_waits_ns = 3 * kMillisecond;
+  trace_for(kSecond);
+  EXPECT_NEAR(control.gauges.probe_cost_ns, lost_since_begin_ns + 3 * kMillisecond, kMillisecond);
 }
 
 TEST_F(BudgetTest, ChildrenWhoseHitsGoUnseenHaveEveryFunctionSampled) {
@@ -283,6 +294,29 @@ TEST_F(BudgetTest, TrialsFindTheHotAmongThousandsOfFunctionsAndNoColdOneIsSample
   EXPECT_THAT(sampled, testing::Each(testing::Truly([](FunctionId id) { return id % 10 == 0; })));
 }
 
+TEST_F(BudgetTest, FunctionsThatAreTooCostlyOnlyTogetherDoNotTakeTheColdOutWithThem) {
+  // Each is called once in a millisecond, which no trial can tell from a rare call.
+  serve(9000, {[](std::uint64_t) {
+          std::vector<Work> request{{0, 100, 100}};
+          for (std::size_t function = 30; function < 9000; function += 30)
+            request.push_back({function, 1, 3000});
+          return request;
+        }});
+  expect_promise_kept();
+  EXPECT_EQ(control.attachments.count_of(FunctionState::waiting), 0U);
+  EXPECT_LT(machine.attached_sites, 18000 * 1.5);
+}
+
+TEST_F(BudgetTest, FunctionsWithManySitesGoInLast) {
+  file.with_many_exits = {0, 1};
+  serve(300, {[&](std::uint64_t) {
+          EXPECT_LE(machine.probes_at(100, file, 0).size(),
+                    machine.probes_at(100, file, std::uint64_t{16} * 299).size());
+          return std::vector<Work>{{2, 1, 100 * kMicrosecond}};
+        }});
+  EXPECT_THAT(machine.probes_at(100, file, 0), testing::SizeIs(1));
+}
+
 TEST_F(BudgetTest, ManyProbesComeOutOfABusyTargetWithinTheLimit) {
   serve(12000, {[](std::uint64_t) { return std::vector<Work>{{0, 1, kMillisecond}}; }});
   trace_for(kSecond / 10);
@@ -335,16 +369,14 @@ TEST_F(BudgetTest, ARareCallerOfAHotTailCalleeGetsAnotherPlanAndNoMark) {
   EXPECT_THAT(sampled, ElementsAre(0));
 }
 
-TEST(Rests, BringWorkDownToItsShareOnlyWhereNoCpuIsIdle) {
+TEST(Rests, BringWorkDownToItsShare) {
   Rests rests(0.125);
-  const auto rest_ms = [&](std::uint64_t now_ms, std::uint64_t cpu_ms, bool is_machine_full) {
-    return rests.after_part(now_ms * kMillisecond, cpu_ms * kMillisecond, is_machine_full) /
-           kMillisecond;
+  const auto rest_ms = [&](std::uint64_t now_ms, std::uint64_t cpu_ms) {
+    return rests.after_part(now_ms * kMillisecond, cpu_ms * kMillisecond) / kMillisecond;
   };
-  EXPECT_EQ(rest_ms(1000, 500, false), 0U);
-  EXPECT_EQ(rest_ms(1010, 510, false), 0U);
-  EXPECT_EQ(rest_ms(1040, 520, true), 50U);
-  EXPECT_EQ(rest_ms(1190, 530, true), 0U);
+  EXPECT_EQ(rest_ms(1000, 500), 0U);
+  EXPECT_EQ(rest_ms(1030, 510), 50U);
+  EXPECT_EQ(rest_ms(1180, 520), 0U);
 }
 
 TEST(Choice, PausesTheHottestAndKeepsTheRest) {

@@ -31,6 +31,13 @@ MappedPlan FakeFile::plan(bool careful, bool is_program) {
     if (jumpers.contains(index))
       made.functions.back().uses.push_back({1, plan::SiteRole::exit, true});
   }
+  for (const plan::FunctionIndex index : with_many_exits) {
+    for (int exit = 0; exit < 100; ++exit) {
+      made.functions[index].uses.push_back(
+          {static_cast<plan::SiteIndex>(made.sites.size()), plan::SiteRole::exit});
+      made.sites.push_back({.offset = 8 * made.sites.size(), .actions = {{plan::ExitRole{}}}});
+    }
+  }
   plans[careful] = std::make_shared<plan::FilePlan>(std::move(made));
   return plan(careful, is_program);
 }
@@ -87,6 +94,7 @@ void FakeMachine::pass(std::uint64_t duration_ns) {
     const std::uint64_t slice_ns = std::min(duration_ns, kSliceNs);
     if (meanwhile) meanwhile(slice_ns);
     time_ns += slice_ns;
+    idle_ns_ += slice_ns * idle_cpus;
     duration_ns -= slice_ns;
     for (std::uint64_t left = slice_ns / kSiteSwitchNs; left > 0 && !closing_.empty(); --left) {
       ++switched_sites;
@@ -130,6 +138,7 @@ Result<std::unique_ptr<KernelLink>> FakeMachine::link(const LinkOrder& order) {
     probes.push_back(
         probes_.emplace(order.offsets[at], Probe{order.pid, &order.file, order.cookies[at]}));
     ++switched_sites;
+    ++attached_sites;
     if (at % 16 == 15) pass(16 * kSiteSwitchNs);
   }
   return std::make_unique<FakeLink>(*this, std::move(probes));

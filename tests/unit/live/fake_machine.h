@@ -26,6 +26,7 @@ struct FakeFile {
   process::FileKey key;
   std::size_t functions;
   std::set<plan::FunctionIndex> jumpers;
+  std::set<plan::FunctionIndex> with_many_exits;  // which lie after all functions
   std::shared_ptr<const plan::PlannedFile> planned;
   std::array<plan::SharedPlan, 2> plans;
 };
@@ -61,9 +62,9 @@ class FakeMachine final : public ProbeKernel, public Host {
 
   std::uint64_t time_ns = kSecond;
   double rivals = 0;
+  double idle_cpus = 0;
   std::uint64_t own_cpu_ns = 0;
-  bool may_run_ahead = true;
-  bool runs_ahead = false;
+  kernel::Crowding crowding = kernel::Crowding::some;
   std::function<void(std::uint64_t duration_ns)> meanwhile;
   std::optional<kernel::ThreadBrake> brake;
   std::map<Pid, Process> processes;
@@ -76,6 +77,7 @@ class FakeMachine final : public ProbeKernel, public Host {
   std::function<bool()> runs_short = [] { return false; };  // of descriptors or memory
   bool outsiders = false;
   std::uint64_t switched_sites = 0;  // in or out
+  std::uint64_t attached_sites = 0;
 
   shared_state& shared() override { return *shared_; }
   Result<> set_actions(std::span<const std::uint32_t> ids,
@@ -84,7 +86,9 @@ class FakeMachine final : public ProbeKernel, public Host {
   void erase_program(std::uint16_t id) override { programs.erase(id); }
   Result<std::unique_ptr<KernelLink>> link(const LinkOrder& order) override;
   std::uint64_t site_switch_ns() const override { return kSiteSwitchNs; }
-  bool run_ahead_of_crowd(bool wanted) override { return runs_ahead = wanted && may_run_ahead; }
+  bool adapt_to(kernel::Crowding now) override {
+    return (crowding = now) == kernel::Crowding::crowd;
+  }
   std::uint64_t close_ticket() const override { return closes_begun_; }
   bool has_closed(std::uint64_t ticket) const override {
     return closes_begun_ - closing_.size() >= ticket;
@@ -100,6 +104,7 @@ class FakeMachine final : public ProbeKernel, public Host {
   Pid living_thread(Pid pid) const override { return pid; }
   std::vector<trace::ThreadName> thread_names(Pid) const override { return {}; }
   unsigned cpu_count() const override { return 2; }
+  std::uint64_t idle_time_ns() const override { return idle_ns_; }
   double rivals_per_cpu() const override { return rivals; }
   std::uint64_t own_cpu_time_ns() const override { return own_cpu_ns; }
   std::uint64_t cpu_time_ns(Pid pid) const override { return processes.at(pid).cpu_ns; }
@@ -125,6 +130,7 @@ class FakeMachine final : public ProbeKernel, public Host {
   Probes probes_;
   std::deque<std::vector<Probes::iterator>> closing_;
   std::uint64_t closes_begun_ = 0;
+  std::uint64_t idle_ns_ = 0;
 };
 
 // The control side on a FakeMachine, wired as the Controller wires it.
