@@ -32,6 +32,7 @@ Reads reads_of(const capture_program& program) {
 
 FilePlanner::FilePlanner(FileMatches found, ValuePlanner values, FileRules rules)
     : found_(std::move(found)), values_(std::move(values)), rules_(std::move(rules)) {
+  subjects_.reserve(found_.matches.size());
   for (Match& match : std::exchange(found_.matches, {})) {
     if (subjects_at_.emplace(match.function.code.start, subjects_.size()).second)
       subjects_.push_back({std::move(match), next_index_++});

@@ -32,8 +32,9 @@ struct Body {
   CodeRange range;
   Bytes bytes;
   std::vector<Instruction> code;
-  std::vector<Index> first_from;     // the first instruction from each 16th byte on
-  std::vector<Edge> branches;        // direct, within the range; sorted
+  std::vector<symbolizer::RegisterSet> writes;  // of each, where InstructionSet::read tells them
+  std::vector<Index> first_from;                // the first instruction from each 16th byte on
+  std::vector<Edge> branches;                   // direct, within the range; sorted
   std::vector<Index> table_targets;  // all that its switches may reach, and maybe more; sorted
   std::vector<Edge> cases;           // of each switch, where InstructionSet::read can tell
   std::vector<Index> inner_jumps;    // indirect jumps that stay within the function

@@ -65,29 +65,34 @@ StackState StackState::after(const Instruction& instruction, const Effects& effe
 
 std::vector<StackState> stack_flow(const Body& body) {
   std::vector<StackState> states(body.code.size());
-  std::vector<bool> seen(body.code.size());
+  std::vector<std::uint8_t> seen(body.code.size());
   std::vector<Body::Index> pending;
   std::vector<Body::Index> next;
-  const auto reach = [&](Body::Index index, StackState state) {
-    if (seen[index]) {
-      state = state.shared_with(states[index]);
-      if (state == states[index]) return;
-    }
-    seen[index] = true;
-    states[index] = state;
-    pending.push_back(index);
+  const auto changes = [&](Body::Index index, const StackState& state) {
+    const StackState shared = seen[index] ? state.shared_with(states[index]) : state;
+    if (seen[index] && shared == states[index]) return false;
+    seen[index] = 1;
+    states[index] = shared;
+    return true;
   };
-  reach(0, {0, std::nullopt});
+  const auto may_move_frame = [&](Body::Index index) {
+    return body.writes.empty() || (body.writes[index] & set_of(Register::rsp, Register::rbp)) != 0;
+  };
+  if (changes(0, {0, std::nullopt})) pending.push_back(0);
   while (!pending.empty()) {
-    const Body::Index index = pending.back();
+    Body::Index index = pending.back();
     pending.pop_back();
-    const Instruction& instruction = body.code[index];
-    const StackState state = instruction.flow == Flow::next
-                                 ? states[index].after(instruction, body.effects(index))
-                                 : states[index];
+    StackState state = states[index];
+    bool goes_on = true;
+    while (goes_on && body.code[index].flow == Flow::next) {
+      if (may_move_frame(index)) state = state.after(body.code[index], body.effects(index));
+      goes_on = ++index < body.code.size() && changes(index, state);
+      if (goes_on) state = states[index];
+    }
     next.clear();
-    body.successors(index, next);
-    for (const Body::Index successor : next) reach(successor, state);
+    if (goes_on) body.successors(index, next);
+    std::ranges::copy_if(next, std::back_inserter(pending),
+                         [&](Body::Index successor) { return changes(successor, state); });
   }
   return states;
 }

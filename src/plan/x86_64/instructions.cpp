@@ -68,7 +68,8 @@ class X86Instructions final : public InstructionSet {
 
   OrSkip<void> read(const CodeMap& file, Body& body) const override {
     body.code.reserve(body.range.size / 3);
-    if (!reader_.decode_all(body.bytes, body.range.start, body.code))
+    body.writes.reserve(body.code.capacity());
+    if (!reader_.decode_all(body.bytes, body.range.start, body.code, body.writes))
       return tl::unexpected(SkipReason::undecodable);
     for (Instruction& instruction : body.code) put_in_context(file, instruction);
     body.index_code();

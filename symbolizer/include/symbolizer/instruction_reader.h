@@ -18,6 +18,9 @@ class InstructionReader {
   std::optional<Instruction> decode(Bytes code, VirtualAddress address);
   // Appends one instruction after another. False unless the last ends with the code.
   bool decode_all(Bytes code, VirtualAddress start, std::vector<Instruction>& instructions);
+  // The same, and appends each one's `Effects::writes`, which costs far less than to ask for it.
+  bool decode_all(Bytes code, VirtualAddress start, std::vector<Instruction>& instructions,
+                  std::vector<RegisterSet>& writes);
   Effects effects(Bytes code, VirtualAddress address);
 
  private:
@@ -35,7 +38,7 @@ class InstructionReader {
     Field displacement;
     Field constant;
     bool subtracts = false;
-    std::uint16_t effects = 0;  // counts from 1, as they are decoded only when asked for
+    RegisterSet writes = 0;
   };
   // By an instruction's next byte: 0, the index of a further node, or kFirstForm plus a form's.
   using Node = std::array<std::uint16_t, 256>;
@@ -47,7 +50,7 @@ class InstructionReader {
 
   std::vector<Node> nodes_{1};
   std::vector<Form> forms_;
-  std::vector<Effects> effects_;
+  std::vector<Effects> effects_;  // of each form
 };
 
 }  // namespace utrace::symbolizer

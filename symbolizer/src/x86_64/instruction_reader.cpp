@@ -77,6 +77,7 @@ InstructionReader::Form* InstructionReader::add_form(Bytes code) {
     if (node >= kFirstForm) return nullptr;
   }
   nodes_[node][head.back()] = kFirstForm + forms_.size();
+  form.writes = effects_.emplace_back(effects_of(code, {})).writes;
   return &forms_.emplace_back(form);
 }
 
@@ -92,18 +93,27 @@ std::optional<Instruction> InstructionReader::decode(Bytes code, VirtualAddress 
 
 bool InstructionReader::decode_all(Bytes code, VirtualAddress start,
                                    std::vector<Instruction>& instructions) {
+  std::vector<RegisterSet> writes;
+  return decode_all(code, start, instructions, writes);
+}
+
+bool InstructionReader::decode_all(Bytes code, VirtualAddress start,
+                                   std::vector<Instruction>& instructions,
+                                   std::vector<RegisterSet>& writes) {
   for (std::size_t offset = 0; offset < code.size();) {
     const Bytes rest = code.subspan(offset);
     const Form* form = form_of(rest);
     if (form == nullptr) {
       const auto rare = decode_instruction(rest, start + offset);
       if (!rare) return false;
+      writes.push_back(effects_of(rest, rare->address).writes);
       offset += instructions.emplace_back(*rare).length;
       continue;
     }
     // Changed in place: a copy of what was just written in parts would stall the processor.
     Instruction& added = instructions.emplace_back(form->instruction);
     added.address = start + offset;
+    writes.push_back(form->writes);
     offset += form->instruction.length;
     if (form->distance.size != 0) added.target = start + offset + form->distance.in(rest);
   }
@@ -111,13 +121,9 @@ bool InstructionReader::decode_all(Bytes code, VirtualAddress start,
 }
 
 Effects InstructionReader::effects(Bytes code, VirtualAddress address) {
-  Form* form = form_of(code);
+  const Form* form = form_of(code);
   if (form == nullptr) return effects_of(code, address);
-  if (form->effects == 0) {
-    effects_.push_back(effects_of(code, address));
-    form->effects = effects_.size();
-  }
-  Effects effects = effects_[form->effects - 1];
+  Effects effects = effects_[form - forms_.data()];
   if (effects.memory && form->displacement.size != 0) {
     const std::uint64_t origin =
         effects.memory->rip_relative ? raw(address) + form->instruction.length : 0;

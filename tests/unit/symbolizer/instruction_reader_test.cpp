@@ -109,6 +109,11 @@ TEST(InstructionReader, DecodesARunAsItDoesEachInstruction) {
   ASSERT_TRUE(reader.decode_all(code, VirtualAddress{4096}, found));
   const auto members = [](const Instruction& one) { return members_of(one); };
   EXPECT_TRUE(std::ranges::equal(found, right, {}, members, members));
+  std::vector<RegisterSet> writes;
+  ASSERT_TRUE(reader.decode_all(code, VirtualAddress{4096}, found, writes));
+  EXPECT_TRUE(std::ranges::equal(writes, right, {}, {}, [&](const Instruction& one) {
+    return effects_of(Bytes(code).subspan(raw(one.address) - 4096), one.address).writes;
+  }));
   code.push_back(0xe8);
   EXPECT_FALSE(reader.decode_all(code, VirtualAddress{4096}, found));
 }
