@@ -10,6 +10,7 @@
 #include "kernel_registers.h"
 
 #define MAX_ACTIONS (1 << 19)
+#define ACTIONS_OF_PAGE (1 << 15)
 #define MAX_SITE_ACTIONS 16
 #define MAX_CAPTURE_PROGRAMS (1 << 16)
 #define MAX_CONCRETE_PROGRAMS (1 << 14)

@@ -44,6 +44,13 @@ Failure explain_load_failure(int error) {
   return system_failure(error, "cannot load the BPF programs (UTRACE_BPF_LOG=1 shows why)");
 }
 
+Result<Fd> create_action_page() {
+  Fd page(bpf_map_create(BPF_MAP_TYPE_ARRAY, "actions", sizeof(std::uint32_t), sizeof(site_action),
+                         ACTIONS_OF_PAGE, nullptr));
+  if (!page) return fail_errno("cannot give the kernel the table of probes");
+  return page;
+}
+
 void choose_stacks(utrace_bpf& skeleton, const StackChoice& choice) {
   skeleton.rodata->takes_stacks = 1;
   skeleton.rodata->stacks_of_failures = choice.failed;
@@ -71,6 +78,15 @@ Result<> BpfPrograms::add_rings(std::uint64_t bytes) {
       return explain_load_failure(errno);
     record_rings_.push_back(ring);
   }
+  return {};
+}
+
+Result<> BpfPrograms::add_action_page(Fd page) {
+  const std::uint32_t index = action_pages_.size();
+  const int added = page.get();
+  if (bpf_map_update_elem(bpf_map__fd(skeleton_->maps.action_pages), &index, &added, BPF_ANY) != 0)
+    return fail_errno("cannot give the kernel the table of probes");
+  action_pages_.push_back(std::move(page));
   return {};
 }
 
@@ -121,7 +137,8 @@ Result<> BpfPrograms::load_skeleton(const BpfOptions& options) {
   bpf_program__set_autoload(skeleton->progs.announce_switch, options.brake.repayment != 0);
   bpf_program__set_autoattach(skeleton->progs.announce_switch, false);
   bpf_map__set_max_entries(skeleton->maps.records, options.ring_bytes);
-  bpf_map__set_max_entries(skeleton->maps.actions, options.most_actions);
+  Fd first_page = UTRACE_TRY(create_action_page());
+  bpf_map__set_inner_map_fd(skeleton->maps.action_pages, first_page.get());
   if (options.stacks) choose_stacks(*skeleton, *options.stacks);
   if (options.counters != 0) {
     skeleton->rodata->counter_count = options.counters;
@@ -132,6 +149,7 @@ Result<> BpfPrograms::load_skeleton(const BpfOptions& options) {
   adapt_to_kernel();
   if (const int error = utrace_bpf__load(skeleton)) return explain_load_failure(-error);
   UTRACE_TRY(add_rings(options.ring_bytes));
+  UTRACE_TRY(add_action_page(std::move(first_page)));
   if (const int error = utrace_bpf__attach(skeleton)) return explain_load_failure(-error);
   return {};
 }
@@ -183,10 +201,19 @@ MainObject BpfPrograms::main_object() const {
 
 Result<> BpfPrograms::set_actions(std::span<const std::uint32_t> ids,
                                   std::span<const site_action> actions) {
-  std::uint32_t count = ids.size();
-  if (count > 0 && bpf_map_update_batch(bpf_map__fd(skeleton_->maps.actions), ids.data(),
-                                        actions.data(), &count, nullptr) != 0) {
-    return fail_errno("cannot give the kernel the table of probes");
+  while (!ids.empty()) {
+    const std::uint32_t page = ids.front() / ACTIONS_OF_PAGE;
+    while (action_pages_.size() <= page)
+      UTRACE_TRY(add_action_page(UTRACE_TRY(create_action_page())));
+    std::vector<std::uint32_t> indexes;
+    while (indexes.size() < ids.size() && ids[indexes.size()] / ACTIONS_OF_PAGE == page)
+      indexes.push_back(ids[indexes.size()] % ACTIONS_OF_PAGE);
+    std::uint32_t count = indexes.size();
+    if (bpf_map_update_batch(action_pages_[page].get(), indexes.data(), actions.data(), &count,
+                             nullptr) != 0)
+      return fail_errno("cannot give the kernel the table of probes");
+    ids = ids.subspan(indexes.size());
+    actions = actions.subspan(indexes.size());
   }
   return {};
 }

@@ -44,7 +44,6 @@ struct BpfOptions {
   std::uint64_t ring_bytes = 4 << 20;  // a power of two
   std::optional<std::uint64_t> rings;  // of that size each; by default as the machine needs
   bool follow_children = false;
-  std::uint32_t most_actions = MAX_ACTIONS;
   // See bpf/shared_programs.h and bpf/tasks.h.
   bool watches_names = false;
   bool leaves_at_exec = false;
@@ -109,8 +108,10 @@ class BpfPrograms {
   Result<> load_skeleton(const BpfOptions& options);
   void adapt_to_kernel();
   Result<> add_rings(std::uint64_t bytes);
+  Result<> add_action_page(Fd page);
 
   Owned<utrace_bpf, release> skeleton_;
+  std::vector<Fd> action_pages_;
   std::vector<Fd> more_rings_;
   std::vector<int> record_rings_;
   LinkKind link_kind_ = LinkKind::multi;

@@ -59,8 +59,7 @@ Result<> Controller::prepare(ProcessPlanner planner) {
   const auto kernel_calls = static_cast<FunctionId>(shared_.kernel_calls);
   attachments_.emplace(
       *kernel_, shared_.mailbox, notes_,
-      Attachments::Settings{{costs, kernel_calls, kernel_calls > 0 ? 1U : 0U, options.reuses_ids,
-                             bpf_options(options).most_actions},
+      Attachments::Settings{{costs, kernel_calls, kernel_calls > 0 ? 1U : 0U, options.reuses_ids},
                             perf         ? Linker::Sizing::single
                             : has_budget ? Linker::Sizing::small
                                          : Linker::Sizing::large,
@@ -202,9 +201,11 @@ Result<> Controller::begin() {
       !first->second.plan->awaits_module)
     notes_.add(explain_nothing().message);
   attachments_->set_progress(nullptr);
-  const bool plans_are_quick = !watcher_ && !may_match_later() &&
-                               attachments_->table().ids_in_use() <= kMostSitesOfQuickPlan;
-  host_->planner().set_nice(plans_are_quick ? std::nullopt : shared_.courtesy.later);
+  if (watcher_ || may_match_later()) {
+    host_->planner().set_nice(shared_.courtesy.later);
+  } else if (attachments_->table().ids_in_use() <= kMostSitesOfQuickPlan) {
+    host_->planner().set_nice(std::nullopt);
+  }
   governor_->begin();
   atomically(shared_.programs.shared().enabled) = 1;
   header_ = new_run_header();
@@ -317,13 +318,16 @@ bool Controller::handle_events() {
       tracker_->on_edited(edits->serial, std::move(edits->callees));
       continue;
     }
-    auto& [pid, serial, plan] = std::get<PlanDone>(result);
+    auto& done = std::get<PlanDone>(result);
     // Before its thread goes on, as the first system calls of a Go program have goroutines too.
-    for (const MappedPlan& mapped : plan ? plan->files : std::vector<MappedPlan>()) {
+    for (const MappedPlan& mapped : done.plan ? done.plan->files : std::vector<MappedPlan>()) {
       const auto& go = mapped.plan->file->go;
       if (go && shared_.events != nullptr) shared_.events->expect_go(*go);
     }
-    tracker_->on_planned(pid, serial, std::move(plan));
+    // A large plan takes 0.1 s to install. With no probe in place, nothing is urgent meanwhile.
+    const bool can_wait = !attachments_->has_begun() && attachments_->linked_sites() == 0;
+    process::at_nice(can_wait ? shared_.courtesy.for_chores() : std::nullopt,
+                     [&] { tracker_->on_planned(done.pid, done.serial, std::move(done.plan)); });
     brakes = true;
   }
   return brakes;

@@ -73,7 +73,8 @@ class LiveSource final : public trace::EventSource, public trace::ProbeControl {
     }
     decode::RecordDecoder decoder(std::move(decoding), mailbox_, merged);
     merged.on_event(controller_->header());
-    decoder.advance_to(mailbox_.clock().now_ns());
+    process::at_nice(courtesy_.for_chores(),
+                     [&] { decoder.advance_to(mailbox_.clock().now_ns()); });
     // A command does not run if its trace has nowhere to go.
     on_control_thread([&, go = !sink.done()] { go ? release_command() : stop({}); });
 
@@ -190,9 +191,10 @@ class LiveSource final : public trace::EventSource, public trace::ProbeControl {
     return {};
   }
 
-  // The planning thread is the only one that reports progress at a low priority.
+  // The planning thread is the only one that reports progress at less than the highest priority.
   void rest_if_planning() {
-    if (planning_rests_ && getpriority(PRIO_PROCESS, 0) > 0) planning_rests_->take();
+    if (planning_rests_ && starting_ && getpriority(PRIO_PROCESS, 0) > PRIO_MIN)
+      planning_rests_->take();
   }
 
   // The rest runs on the control thread.
@@ -221,7 +223,7 @@ class LiveSource final : public trace::EventSource, public trace::ProbeControl {
       poll(nullptr, 0, *wait_ms);
       signals_.take();
     }
-    controller_.reset();
+    process::at_nice(courtesy_.for_chores(), [&] { controller_.reset(); });
     command_.reset();
   }
 
@@ -242,7 +244,7 @@ class LiveSource final : public trace::EventSource, public trace::ProbeControl {
     const process::TargetChoice& choice = options_.targets;
     std::vector<process::Process> processes = UTRACE_TRY(process::open_targets(
         choice.is_watched() ? process::TargetChoice{.pids = choice.pids} : choice));
-    const Courtesy courtesy = choose_courtesy(processes, options_.max_overhead);
+    const Courtesy& courtesy = courtesy_ = choose_courtesy(processes, options_.max_overhead);
     if (courtesy.share) planning_rests_.emplace(*courtesy.share);
     std::optional<Rests> loading_rests = planning_rests_;
     if (loading_rests) loading_rests->take();
@@ -320,6 +322,7 @@ class LiveSource final : public trace::EventSource, public trace::ProbeControl {
   std::unique_ptr<Controller> controller_;
   std::optional<ProcessReports> reports_;
   std::optional<trace::StackDefiner> definer_;
+  Courtesy courtesy_;
   std::optional<Rests> planning_rests_;
   std::unique_ptr<stacks::Sampler> sampler_;  // once it is made, only the caller's thread uses it
   Result<> outcome_;
@@ -329,7 +332,7 @@ class LiveSource final : public trace::EventSource, public trace::ProbeControl {
   bool leaving_ = false;
 
   std::mutex progress_mutex_;
-  bool starting_ = true;
+  std::atomic<bool> starting_ = true;
   bool cancelled_ = false;
 
   Inbox<std::packaged_task<void()>> orders_;

@@ -8,9 +8,6 @@ namespace {
 // A thread can take a matching name at any time.
 constexpr std::uint64_t kNameSearchGapNs = 10 * kSecond;
 
-// An agent has a table for each of its targets, in the kernel's memory: this is 4 MB.
-constexpr std::uint32_t kMostActionsOfAgent = 1 << 17;
-
 // Otherwise a target's descendants stay targets whatever they run.
 bool chooses_by_rule_alone(const RunOptions& options) {
   return !options.bpf.follow_children && options.targets.pids.empty();
@@ -25,7 +22,6 @@ kernel::BpfOptions bpf_options(const RunOptions& options) {
   bpf.watches_names = choice.is_watched() && choice.has_names();
   bpf.leaves_at_exec =
       bpf.watches_names && chooses_by_rule_alone(options) && choice.cgroups.empty();
-  if (options.remote) bpf.most_actions = kMostActionsOfAgent;
   return bpf;
 }
 

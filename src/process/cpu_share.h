@@ -25,11 +25,14 @@ int nice_for_share(double share, double rivals);
 
 // Does the work at this nice value, if there is one. The caller must be allowed to go back.
 auto at_nice(std::optional<int> nice, const auto& work) {
-  const int before = getpriority(PRIO_PROCESS, 0);
+  struct Restorer {
+    std::optional<int> before;
+    ~Restorer() {
+      if (before) setpriority(PRIO_PROCESS, 0, *before);
+    }
+  } const restorer{nice ? std::optional(getpriority(PRIO_PROCESS, 0)) : std::nullopt};
   if (nice) setpriority(PRIO_PROCESS, 0, *nice);
-  auto result = work();
-  if (nice) setpriority(PRIO_PROCESS, 0, before);
-  return result;
+  return work();
 }
 
 }  // namespace utrace::process

@@ -1,11 +1,12 @@
 """The overhead budget, judged by what is in the target's memory and by exact counts."""
 
+import re
 import shutil
 import signal
 import time
 
 import pytest
-from harness import build, started, tell, tracing
+from harness import build, started, tell, tracing, utrace
 from processes import code_differences, wait_until, wait_until_idle
 
 
@@ -174,3 +175,16 @@ def test_process_that_starts_the_same_program_later_is_soon_free_of_probes(tmp_p
                 wait_until(lambda: not code_differences(outsider.pid))
             tell(target, "5")
             assert tracer.stop().counts == {"work": 315}
+
+
+def test_quiet_target_with_more_probes_than_a_page_of_actions_is_exact(tmp_path):
+    count = 20_000
+    step = ".type {0},@function; {0}: nop; nop; ret; .size {0},.-{0};"
+    steps = "".join(step.format(f"step_{number}") for number in range(count))
+    calls = f"void step_0(), step_{count - 1}(); int main() {{ step_0(); step_{count - 1}(); }}"
+    (tmp_path / "steps.c").write_text(f'asm(".text;{steps}"); {calls}')
+    program = build(tmp_path / "steps.c")
+    result = utrace("profile", "--json", "-F", "step_*", "--exit-probes", "ret", "--", program)
+    assert int(re.search(r"(\d+) probes", result.stderr)[1]) >= 2 * count
+    assert result.counts == {"step_0": 1, f"step_{count - 1}": 1}
+    assert not result.summary["sampled"]

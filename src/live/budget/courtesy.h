@@ -15,6 +15,10 @@ struct Courtesy {
   std::optional<int> later;  // a target may then be waiting for the plan
   std::optional<double>
       share;  // of a CPU, for the start, where the targets are busy and none is idle
+
+  // For the tens of milliseconds that an urgent thread spends on a large plan. At its own priority,
+  // the target's threads on its CPU would wait for all of that.
+  std::optional<int> for_chores() const { return share ? later : std::nullopt; }
 };
 
 // A nice value is not enough: the scheduler can give the thread a CPU to itself, and put a server

@@ -16,15 +16,16 @@ constexpr std::uint64_t kRestingStepNs = 500 * kMillisecond;
 constexpr std::uint64_t kAlertStepNs = 10 * kMillisecond;
 constexpr std::uint64_t kWaitingStepNs = 4 * kMillisecond;
 constexpr std::uint64_t kLongestBurstNs = 20 * kMillisecond;
-// These take about a millisecond to go in, and as long to come out.
-constexpr std::size_t kSitesOfBurst = 192;
+// The sites of a trial or a burst go in and come out within one request of the target's.
+constexpr std::uint64_t kCostOfBriefSwitchNs = 1200 * kMicrosecond;
+constexpr std::size_t kLeastSitesOfBriefSwitch = 48;
+constexpr std::size_t kMostSitesOfBriefSwitch = 192;
 constexpr std::size_t kSitesOfTurn = 128;
 constexpr std::size_t kLeastSitesOfWarmTurn = 16;
 // A function that is inlined in thousands of places would take too long over that.
 constexpr std::size_t kMostSitesOfBusyBurst = 768;
 constexpr double kIdleShare = 0.05;
 constexpr std::size_t kTurnsAtOnceWhenIdle = 4;
-constexpr std::size_t kSitesOfTrial = 128;
 constexpr std::uint64_t kLongestTrialNs = 2 * kMillisecond;
 // A shorter look would miss functions, and to take one out later costs its whole link twice over.
 constexpr std::uint64_t kCostOfTrialNs = 1500 * kMicrosecond;
@@ -100,11 +101,15 @@ void Governor::show(const Ledgers::Period& period) {
 
 void Governor::measure() {
   Attachments& attachments = parts_.attachments;
+  const std::uint64_t switching_ns =
+      attachments.take_switched_sites() * parts_.kernel.site_switch_ns();
+  const std::uint64_t waits_ns = atomically(parts_.kernel.shared().switch_waits_ns).exchange(0) +
+                                 (parts_.children.forks_all_the_time() ? switching_ns : 0);
   const Ledgers::Costs costs{
       meter_.read(parts_.children.take_program_starts()),
       parts_.events != nullptr ? parts_.events->take_cost_ns() : 0,
-      attachments.take_switched_sites() * parts_.kernel.site_switch_ns(),
-      atomically(parts_.kernel.shared().switch_waits_ns).exchange(0),
+      switching_ns,
+      waits_ns,
       attachments.file_wide() == nullptr,
       runs_ahead_ || bursts_.due_ns() || attachments.count_of(FunctionState::waiting) > 0};
   const Ledgers::Period period = ledgers_.book(costs);
@@ -325,6 +330,17 @@ void Governor::keep_within_limit() {
 
 // --- Spending what is left.
 
+std::size_t Governor::sites_of_brief_switch() const {
+  return std::clamp<std::size_t>(kCostOfBriefSwitchNs / (parts_.kernel.site_switch_ns() + 1),
+                                 kLeastSitesOfBriefSwitch, kMostSitesOfBriefSwitch);
+}
+
+// Where thousands of functions still wait, the busy ones would else show nothing for a long time.
+bool Governor::is_turn_of_bursts() const {
+  return scouts_ && !trial_ && parts_.attachments.has_begun() &&
+         (burst_ || parts_.host.now_ns() >= bursts_.due_ns().value_or(~std::uint64_t{0}));
+}
+
 Result<> Governor::attach_more() {
   const double needed = first_pause_ns_ ? kFullnessToAttachWhenBusy : kFullnessToAttach;
   if (ledgers_.fullness() < needed) {
@@ -335,14 +351,18 @@ Result<> Governor::attach_more() {
   }
   stalled_since_ns_.reset();
   Attachments& attachments = parts_.attachments;
-  if (scouts_ && burst_) end_burst();
   scouts_ |= !burst_ && first_pause_ns_ && waiting_ >= kLeastWaitingForTrials;
   const bool is_idle = !first_pause_ns_ && ledgers_.busy_share() < kIdleShare;
   const std::size_t most_sites =
       std::max(kSitesOfTurn, attachments.link_size()) * (is_idle ? kTurnsAtOnceWhenIdle : 1);
-  Scout::Turn turn = scout_.next(
-      {most_sites, std::max(kLeastSitesOfWarmTurn, attachments.link_size() / 6),
-       scouts_ ? kSitesOfTrial : 0, [&](SiteId site) { return meter_.was_ever_hit(site); }});
+  Scout::Turn turn =
+      scout_.next({most_sites, std::max(kLeastSitesOfWarmTurn, attachments.link_size() / 6),
+                   scouts_ ? sites_of_brief_switch() : 0,
+                   [&](SiteId site) { return meter_.was_ever_hit(site); }});
+  if (attachments.has_begun() && !turn.hot.empty()) {
+    pause(turn.hot);
+    return {};
+  }
   // Until the next measurement, threads need not wait in their probes while sites go in.
   if (scouts_ && turn.is_cold && has_target_room()) parts_.kernel.adapt_to(kernel::Crowding::none);
   if (!turn.cleared.empty())
@@ -387,7 +407,7 @@ void Governor::start_burst() {
     return fits ? count : 0;
   };
   std::vector<FunctionId> functions =
-      bursts_.take_turn(sites_of, kSitesOfBurst, parts_.host.now_ns());
+      bursts_.take_turn(sites_of, sites_of_brief_switch(), parts_.host.now_ns());
   if (functions.empty()) return;
   if (ledgers_.rivals_per_cpu() > kRivalsOfCrowd && !runs_ahead_) {
     return parts_.notes.add(
@@ -424,7 +444,8 @@ void Governor::plan_next_step() {
       parts_.events == nullptr)
     due_ns_ = now_ns + kRestingStepNs;
   if (!limit_) return;
-  if (waiting_ > 0) due_ns_ = stalled_since_ns_ ? now_ns + kWaitingStepNs : now_ns;
+  if (waiting_ > 0)
+    due_ns_ = stalled_since_ns_ || is_turn_of_bursts() ? now_ns + kWaitingStepNs : now_ns;
   if (trial_) {
     due_ns_ = trial_->end_ns;
     const std::uint64_t trial_ns = kCostOfTrialNs * ledgers_.parallelism();
@@ -478,7 +499,7 @@ Result<> Governor::step() {
                         !burst_ && replans_ == 0 && ledgers_.fullness() >= kFullnessToBurst &&
                         parts_.kernel.closing_count() < kMostClosingForBurst &&
                         parts_.mailbox.backlog() < kMostUnreadForBurst;
-  if (waiting_ > 0) {
+  if (waiting_ > 0 && !is_turn_of_bursts()) {
     UTRACE_TRY(attach_more());
   } else if (has_room && now_ns >= bursts_.due_ns().value_or(~std::uint64_t{0})) {
     start_burst();

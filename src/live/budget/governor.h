@@ -89,6 +89,8 @@ class Governor {
   void replan_withheld();
   void pause(const std::vector<FunctionId>& functions);
   void restart_window();
+  std::size_t sites_of_brief_switch() const;
+  bool is_turn_of_bursts() const;
   Result<> attach_more();
   void end_trial();
   void start_burst();

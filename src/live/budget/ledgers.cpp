@@ -46,8 +46,10 @@ void Ledgers::book_one(Pid pid, AccountId id, const Costs& costs, Period& all) {
   const double steady_share =
       trapped_ns == 0 ? 0 : std::min(1.0, static_cast<double>(costs.hits.steady_ns) / trapped_ns);
   const std::uint64_t spent_ns = counts.spent_ns - before.spent_ns;
-  // Writing a breakpoint, or the byte under it, interrupts each CPU that runs the process.
-  const double cpus = ledger.allowance.busy_share() * ledger.allowance.parallelism();
+  // Writing a breakpoint, or the byte under it, interrupts each CPU that runs the process. On a
+  // full machine utrace has taken one of them to do that, which counts as its own work.
+  const double cpus = ledger.allowance.busy_share() * ledger.allowance.parallelism() *
+                      (1 - own_work_.taken_share() / host_.cpu_count());
   const auto switching_ns = static_cast<std::uint64_t>(
       (costs.switching_ns * cpus + costs.switch_waits_ns) / process_count);
   ledger.window.time_ns += ledger.allowance.spend(all.wall_ns, cpu_ns, spent_ns + switching_ns);

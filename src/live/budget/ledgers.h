@@ -20,8 +20,8 @@ class Ledgers {
   struct Costs {
     HitMeter::Reading hits;
     std::uint64_t kernel_events_ns = 0;
-    std::uint64_t switching_ns = 0;  // for each CPU of a target's, as sites went in or out
-    std::uint64_t switch_waits_ns = 0;
+    std::uint64_t switching_ns = 0;     // for each CPU of a target's, as sites went in or out
+    std::uint64_t switch_waits_ns = 0;  // of threads in probes, and of forks
     // Whether children that trap without running a program may have had breakpoints meanwhile.
     bool children_are_unseen = false;
     bool has_sites_to_switch = false;

@@ -10,26 +10,48 @@ constexpr double kHotPart = 0.005;
 // With more of the time spent in traps, the target has hardly got to its other functions.
 constexpr double kCrowdedOutShare = 0.75;
 
+// Functions that go in together. The first may have any number of sites.
+struct Batch {
+  std::size_t most_sites = 0;
+  std::size_t sites = 0;
+  std::vector<const InstalledFunction*> functions;
+
+  bool add(const InstalledFunction& function) {
+    if (sites > 0 && sites + function.sites.size() > most_sites) return false;
+    functions.push_back(&function);
+    sites += function.sites.size();
+    return true;
+  }
+};
+
 }  // namespace
 
 // Those with few sites come first. In python3, 4% of the functions have over half of the sites, and
-// they are helpers that are inlined all over.
+// they are helpers that are inlined all over. Of one size, the cold come once all have had a trial,
+// so that a start which runs out of time lacks only what does not run.
 Scout::Turn Scout::next(const Rules& rules) const {
   Turn turn;
-  for (const SiteRange sizes : {SiteRange{0, 8}, {8, 32}, {32, ~std::size_t{0}}}) {
+  for (const SiteRange sizes : {SiteRange{0, 32}, {32, ~std::size_t{0}}}) {
+    Turn cold;
     for (const Module& module : table_.modules()) {
       for (const InstalledPlan& plan : module.plans) {
         turn.plan = &plan;
-        fill(turn, rules, sizes);
+        std::vector<const InstalledFunction*> found = fill(turn, rules, sizes);
         if (!turn.trial.empty() || !turn.cleared.empty()) return turn;
+        if (cold.cleared.empty()) cold = {&plan, std::move(found), true};
       }
     }
+    if (cold.cleared.empty()) continue;
+    cold.hot = std::move(turn.hot);
+    return cold;
   }
   return turn;
 }
 
-// Whichever list is full first: of the sites to try, or of the cold or the warm functions.
-void Scout::fill(Turn& turn, const Rules& rules, SiteRange sizes) const {
+// Takes the sites to try or the warm functions, whichever list is full first. Gives the first of
+// the cold ones.
+std::vector<const InstalledFunction*> Scout::fill(Turn& turn, const Rules& rules,
+                                                  SiteRange sizes) const {
   const auto is_hot = [&](SiteId site) { return heat_of(site) == Heat::hot; };
   // Adds to the trial those that are not.
   const auto are_known = [&](const std::vector<SiteId>& sites) {
@@ -42,15 +64,8 @@ void Scout::fill(Turn& turn, const Rules& rules, SiteRange sizes) const {
     }
     return known;
   };
-  struct Cleared {
-    std::size_t most_sites = 0;
-    std::size_t sites = 0;
-    std::vector<const InstalledFunction*> functions;
-  } cold{rules.most_sites}, warm{rules.most_warm_sites};
-  const auto take = [&](Cleared& list) {
-    turn.cleared = std::move(list.functions);
-    turn.is_cold = &list == &cold && !turn.cleared.empty();
-  };
+  Batch cold{rules.most_sites};
+  Batch warm{rules.most_warm_sites};
   for (const InstalledFunction& installed : turn.plan->functions) {
     const TracedFunction& function = *installed.function;
     const std::size_t size =
@@ -65,17 +80,16 @@ void Scout::fill(Turn& turn, const Rules& rules, SiteRange sizes) const {
       if (turn.trial.size() == rules.most_trial_sites) break;
     } else if (is_tried && std::ranges::any_of(installed.in_tail_callees, is_hot)) {
       turn.with_hot_tail_callees.push_back(function.id);
-    } else {
-      Cleared& list = std::ranges::any_of(installed.sites, rules.was_hit) ? warm : cold;
-      if (list.sites > 0 && list.sites + installed.sites.size() > list.most_sites) {
-        turn.trial.clear();
-        return take(list);
-      }
-      list.functions.push_back(&installed);
-      list.sites += installed.sites.size();
+    } else if (std::ranges::any_of(installed.sites, rules.was_hit)) {
+      if (warm.add(installed)) continue;
+      turn.trial.clear();
+      break;
+    } else if (!cold.add(installed) && !is_tried) {
+      break;
     }
   }
-  if (turn.trial.empty()) take(warm.functions.empty() ? cold : warm);
+  if (turn.trial.empty()) turn.cleared = std::move(warm.functions);
+  return std::move(cold.functions);
 }
 
 bool Scout::judge(std::span<const SiteId> trial, const Outcome& outcome) {

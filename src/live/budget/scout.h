@@ -46,7 +46,7 @@ class Scout {
   struct SiteRange {
     std::size_t above, most;
   };
-  void fill(Turn& turn, const Rules& rules, SiteRange sizes) const;
+  std::vector<const InstalledFunction*> fill(Turn& turn, const Rules& rules, SiteRange sizes) const;
   Heat heat_of(SiteId site) const { return site < heat_.size() ? heat_[site] : Heat::unknown; }
 
   const ProbeTable& table_;

@@ -5,12 +5,19 @@
 #include "live/probes/kernel_action.h"
 
 namespace utrace::live {
+namespace {
+
+// A probe is timed in a loop, with warm caches. In the benchmarks' services, which pay for cold
+// ones and for each other's threads too, a hit cost from 1 to 1.6 times as much.
+constexpr double kCostInRealPrograms = 1.25;
+
+}  // namespace
 
 ProbeTable::ProbeTable(ProbeKernel& kernel, decode::Mailbox& mailbox, const Settings& settings)
     : kernel_(kernel),
       mailbox_(mailbox),
       costs_(settings.costs),
-      action_ids_(kernel, settings.most_actions),
+      action_ids_(kernel, MAX_ACTIONS),
       program_ids_(kernel, MAX_CAPTURE_PROGRAMS),
       function_ids_(settings.first_function),
       module_ids_(settings.first_module),
@@ -101,7 +108,11 @@ Result<> ProbeTable::add_sites(InstalledPlan& installed, std::vector<SiteId>& ad
       sites_.resize(std::max<std::size_t>(sites_.size(), id + 1));
       if (installed.sites[index] == 0) {
         installed.sites[index] = added.emplace_back(id);
-        sites_[id] = {{installed.plan, &site}, installed.module, 0, 1, hit_cost_ns(site, costs_)};
+        sites_[id] = {{installed.plan, &site},
+                      installed.module,
+                      0,
+                      1,
+                      static_cast<std::uint32_t>(hit_cost_ns(site, costs_) * kCostInRealPrograms)};
       } else {
         sites_[ids.back()].next = actions.back().next = id;
       }

@@ -90,7 +90,6 @@ class ProbeTable {
     FunctionId first_function = 0;  // the kernel's own calls come before
     trace::ModuleId first_module = 0;
     bool reuses_ids = false;  // see RunOptions
-    std::uint32_t most_actions = MAX_ACTIONS;
   };
   ProbeTable(ProbeKernel& kernel, decode::Mailbox& mailbox, const Settings& settings);
 

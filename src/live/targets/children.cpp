@@ -126,10 +126,14 @@ void Children::end_file_wide() {
   attachments_.mark_sampled(std::nullopt);
 }
 
-bool Children::is_forking() const {
+bool Children::were_last_forks_within(std::uint64_t time_ns) const {
   return recent_forks_ns_.size() == kForksOfBusySecond &&
-         host_.now_ns() < recent_forks_ns_.front() + kSecond;
+         host_.now_ns() < recent_forks_ns_.front() + time_ns;
 }
+
+bool Children::is_forking() const { return were_last_forks_within(kSecond); }
+
+bool Children::forks_all_the_time() const { return were_last_forks_within(20 * kMillisecond); }
 
 bool Children::has_followed() const {
   return settings_.follow && std::ranges::any_of(young_, [&](const Child& child) {

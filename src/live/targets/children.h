@@ -38,6 +38,8 @@ class Children {
   // Whether some are still to be traced, so that the trace must go on.
   bool has_followed() const;
   bool is_forking() const;
+  // So that one is likely to come while sites go in or out, and to wait until that is over.
+  bool forks_all_the_time() const;
   // Whether children run with breakpoints whose hits no one counts.
   bool has_unseen() const { return is_forking() && !file_wide_ && !(settings_.follow && escorts_); }
   // Whether it will do to hear of these some milliseconds late.
@@ -59,6 +61,7 @@ class Children {
     std::uint64_t born_ns = 0;
   };
 
+  bool were_last_forks_within(std::uint64_t time_ns) const;
   const MappedPlan* only_traced_program() const;
   void adopt(const Child& child);
   void sweep(const std::vector<Pid>& children);

@@ -186,7 +186,7 @@ TEST_F(BudgetTest, ACrowdOfTheTargetsOwnThreadsIsOutrunAndThenGetsBursts) {
 
 TEST_F(BudgetTest, OwnWorkCountsOnlyWhereNoCpuIsIdleAndNeverStopsAllBursts) {
   serve(4, {[](std::uint64_t) { return std::vector<Work>{{1, 2000, 150}}; }});
-  // Of the time, what the probes cost and what is shown, while utrace itself takes a fifth.
+  // Of the time, what the probes cost and what is shown, while utrace takes a tenth of the machine.
   const auto shares_with = [&](double rivals, double idle_cpus) {
     machine.rivals = rivals;
     machine.idle_cpus = idle_cpus;
@@ -204,7 +204,7 @@ TEST_F(BudgetTest, OwnWorkCountsOnlyWhereNoCpuIsIdleAndNeverStopsAllBursts) {
   const auto [lost_beside_pinned, shown_beside_pinned] = shares_with(1, 0.8);
   EXPECT_NEAR(shown_beside_pinned, lost_beside_pinned, 0.02);
   const auto [lost_when_full, shown_when_full] = shares_with(1, 0);
-  EXPECT_NEAR(shown_when_full, lost_when_full + 0.2, 0.02);
+  EXPECT_NEAR(shown_when_full, lost_when_full + 0.1, 0.02);
   EXPECT_THAT(lost_when_full, testing::AllOf(testing::Gt(0.005), testing::Lt(lost_when_idle)));
 }
 
@@ -214,6 +214,20 @@ TEST_F(BudgetTest, WaitsInProbesAreShownOnce) {
   machine.shared().switch_waits_ns = 3 * kMillisecond;
   trace_for(kSecond);
   EXPECT_NEAR(control.gauges.probe_cost_ns, lost_since_begin_ns + 3 * kMillisecond, kMillisecond);
+}
+
+TEST_F(BudgetTest, SwitchingCostsMoreWhereForksWaitForIt) {
+  serve(100, {[](std::uint64_t) { return std::vector{kIdle}; }});
+  const auto cost_of_switching = [&](FunctionState state) {
+    const std::uint64_t before_ns = control.gauges.probe_cost_ns;
+    control.attachments.set_state(std::array<FunctionId, 1>{0}, state);
+    control.governor.measure();
+    return control.gauges.probe_cost_ns - before_ns;
+  };
+  EXPECT_EQ(cost_of_switching(FunctionState::off), 0U);
+  for (Pid child = 200; child < 204; ++child)
+    control.children.on_fork({100, 100}, child, machine.time_ns);
+  EXPECT_EQ(cost_of_switching(FunctionState::on), 2 * kSiteSwitchNs);
 }
 
 TEST_F(BudgetTest, ChildrenWhoseHitsGoUnseenHaveEveryFunctionSampled) {
@@ -294,17 +308,26 @@ TEST_F(BudgetTest, TrialsFindTheHotAmongThousandsOfFunctionsAndNoColdOneIsSample
   EXPECT_THAT(sampled, testing::Each(testing::Truly([](FunctionId id) { return id % 10 == 0; })));
 }
 
-TEST_F(BudgetTest, FunctionsThatAreTooCostlyOnlyTogetherDoNotTakeTheColdOutWithThem) {
-  // Each is called once in a millisecond, which no trial can tell from a rare call.
-  serve(9000, {[](std::uint64_t) {
-          std::vector<Work> request{{0, 100, 100}};
-          for (std::size_t function = 30; function < 9000; function += 30)
-            request.push_back({function, 1, 3000});
+TEST_F(BudgetTest, AStartThatRunsOutOfTimeShowsTheBusyFunctionsAndTakesARareOneOnceItRuns) {
+  constexpr std::size_t kLast = 11999;
+  machine.site_cost_ns = 10 * kSiteSwitchNs;
+  bool has_rare_call = false;
+  serve(kLast + 1, {[&](std::uint64_t) {
+          std::vector<Work> request{{0, 1000, 100}, {kLast - 1, 1000, 100}};
+          if (std::exchange(has_rare_call, false)) request.push_back({kLast - 2, 1, 100});
           return request;
         }});
+  ASSERT_EQ(state_of(kLast - 2), FunctionState::waiting);
+  has_rare_call = true;
+  bool had_burst = false;
+  for (int look = 0; look < 1000; ++look) {
+    trace_for(kMillisecond);
+    had_burst |= state_of(kLast - 1) == FunctionState::in_burst;
+  }
+  EXPECT_GT(control.attachments.count_of(FunctionState::waiting), 0U);
+  EXPECT_TRUE(had_burst);
+  EXPECT_EQ(state_of(kLast - 2), FunctionState::on);
   expect_promise_kept();
-  EXPECT_EQ(control.attachments.count_of(FunctionState::waiting), 0U);
-  EXPECT_LT(machine.attached_sites, 18000 * 1.5);
 }
 
 TEST_F(BudgetTest, FunctionsWithManySitesGoInLast) {

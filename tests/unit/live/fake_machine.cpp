@@ -138,7 +138,6 @@ Result<std::unique_ptr<KernelLink>> FakeMachine::link(const LinkOrder& order) {
     probes.push_back(
         probes_.emplace(order.offsets[at], Probe{order.pid, &order.file, order.cookies[at]}));
     ++switched_sites;
-    ++attached_sites;
     if (at % 16 == 15) pass(16 * kSiteSwitchNs);
   }
   return std::make_unique<FakeLink>(*this, std::move(probes));

@@ -61,6 +61,7 @@ class FakeMachine final : public ProbeKernel, public Host {
   std::size_t probe_count() const { return probes_.size(); }
 
   std::uint64_t time_ns = kSecond;
+  std::uint64_t site_cost_ns = kSiteSwitchNs;  // as the budget is told it
   double rivals = 0;
   double idle_cpus = 0;
   std::uint64_t own_cpu_ns = 0;
@@ -77,7 +78,6 @@ class FakeMachine final : public ProbeKernel, public Host {
   std::function<bool()> runs_short = [] { return false; };  // of descriptors or memory
   bool outsiders = false;
   std::uint64_t switched_sites = 0;  // in or out
-  std::uint64_t attached_sites = 0;
 
   shared_state& shared() override { return *shared_; }
   Result<> set_actions(std::span<const std::uint32_t> ids,
@@ -85,7 +85,7 @@ class FakeMachine final : public ProbeKernel, public Host {
   Result<> set_program(std::uint32_t id, const capture_program&) override;
   void erase_program(std::uint16_t id) override { programs.erase(id); }
   Result<std::unique_ptr<KernelLink>> link(const LinkOrder& order) override;
-  std::uint64_t site_switch_ns() const override { return kSiteSwitchNs; }
+  std::uint64_t site_switch_ns() const override { return site_cost_ns; }
   bool adapt_to(kernel::Crowding now) override {
     return (crowding = now) == kernel::Crowding::crowd;
   }
