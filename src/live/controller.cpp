@@ -420,6 +420,10 @@ void Controller::stop() {
   atomically(shared_.programs.shared().enabled) = 0;
   governor_->measure();
   if (had_begun) tracker_->review_at_end();
+  if (had_begun && watcher_) {
+    review_skipped_runs();
+    watcher_->review_at_end();
+  }
   const bool found_nothing = attachments_->table().functions().empty();
   // No hook holds a thread any more, so where code may come or move, the probes cannot linger.
   const bool code_may_change =

@@ -185,7 +185,7 @@ def test_containers_of_one_image_are_each_counted_once(app):
         with server(*container, place / app.name) as a, server(*container, place / app.name) as b:
             assert (tell(a, "call"), tell(b, "call"), tell(b, "fork")) == ("done",) * 3
         result = tracer.stop()
-    assert exact_count(result) == 25
+    assert exact_count(result) == 25, result.stderr
     assert "is held at its start" not in result.stderr
 
 

@@ -14,6 +14,8 @@ constexpr std::uint64_t kShortestWatchNs = 2 * kSecond;
 constexpr std::uint64_t kPatientWatchNs = 10 * kSecond;
 constexpr std::size_t kCallsToBeSure = 20;
 constexpr std::size_t kCallsToCount = 6;
+constexpr int kCallsToMeet = 4;
+constexpr std::uint64_t kLongestCountingNs = 4 * kSecond;
 constexpr std::size_t kMostCountedFunctions = 32;
 // A callee's probes are live a moment after they were asked for.
 constexpr std::uint64_t kAttachNs = 100 * kMillisecond;
@@ -80,6 +82,20 @@ void Investigator::drop_probes(std::set<trace::FunctionId>& probed,
   if (!needless.empty()) control_->unprobe(needless);
 }
 
+// The budget may pause the very function that is called too often. Its bursts then meet few calls.
+bool Investigator::has_counts_for(const Cause& cause) const {
+  const auto was_met = [&](trace::FunctionId id) {
+    return id >= catalog_.functions().size() ||
+           std::ranges::count_if(cause.calls, [&](CallIndex index) {
+             const std::uint64_t start_ns = evidence_.calls()[index].start_ns;
+             return evidence_.was_probed(id, start_ns, start_ns);
+           }) >= kCallsToMeet;
+  };
+  return calls_since(cause, counting_since_ns_) >= kCallsToCount &&
+         (now_ns_ >= counting_since_ns_ + kLongestCountingNs ||
+          std::ranges::all_of(counting_, was_met));
+}
+
 bool Investigator::confirm(const Diagnosis& diagnosis) {
   std::vector<std::uint64_t> addresses;
   for (const Cause& cause : diagnosis.causes) {
@@ -102,7 +118,7 @@ bool Investigator::confirm(const Diagnosis& diagnosis) {
   const auto counted = std::ranges::find_if(diagnosis.causes, can_be_counted);
   const bool has_counted = counted == diagnosis.causes.end()
                                ? now_ns_ >= counting_since_ns_ + kPatientWatchNs
-                               : calls_since(*counted, counting_since_ns_) >= kCallsToCount;
+                               : has_counts_for(*counted);
   if (has_counted) drop_probes(counting_, [](auto) { return true; });
 
   const auto own = std::ranges::find_if(diagnosis.causes,

@@ -35,6 +35,7 @@ class Investigator final : public CallSink {
  private:
   void look();
   // These two give whether there is nothing more to learn.
+  bool has_counts_for(const Cause& cause) const;
   bool confirm(const Diagnosis& diagnosis);
   bool descend(Diagnosis diagnosis);
   void open_up(trace::FunctionId function);

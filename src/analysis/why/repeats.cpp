@@ -12,9 +12,8 @@ namespace {
 constexpr std::size_t kMostUsualCounted = 5000;
 
 struct Counted {
-  std::vector<std::uint64_t> counts;  // for each call of the handler
+  std::vector<Count> counts;  // for each call of the handler
   std::uint64_t total = 0;
-  bool is_partial = false;
 };
 
 // So many calls may be just what makes the budget pause the probes. A slow call's count up to then
@@ -30,9 +29,8 @@ Counted count_calls(const Evidence& evidence, trace::FunctionId function,
     for (const CalleeTally& tally : evidence.tallies_of(index))
       count += evidence.callees()[tally.callee].function == function ? tally.calls : 0;
     if (count == 0 && is_slow) continue;
-    counted.counts.push_back(count);
+    counted.counts.push_back({count, !evidence.was_probed(function, call.start_ns, call.end_ns)});
     counted.total += count;
-    counted.is_partial |= !evidence.was_probed(function, call.start_ns, call.end_ns);
     if (counted.counts.size() == kMostUsualCounted) break;
   }
   return counted;
@@ -48,15 +46,16 @@ std::optional<Repeats> repeats_of(const Evidence& evidence, const Cause& cause, 
     const Counted in_slow = count_calls(evidence, function.id, cause.calls, true);
     const Counted in_usual = count_calls(evidence, function.id, usual, false);
     if (in_slow.counts.empty() || in_usual.counts.size() < Groups::kFewestUsual) continue;
+    const Count typical = median_count(in_slow.counts);
     Repeats repeats{
-        static_cast<double>(median_of(in_slow.counts)),
+        static_cast<double>(typical.value),
         static_cast<double>(in_usual.total) / static_cast<double>(in_usual.counts.size())};
     const double slow_ns =
         static_cast<double>(cause.typical_ns) + step.usual_ns - cause.path.back().usual_ns;
     repeats.slow_each_ns = static_cast<std::uint64_t>(std::max(slow_ns, 0.0) / repeats.in_slow);
     if (in_usual.total > 0)
       repeats.usual_each_ns = static_cast<std::uint64_t>(step.usual_ns / repeats.in_usual);
-    repeats.is_lower_bound = in_slow.is_partial;
+    repeats.is_lower_bound = typical.is_cut_short;
     return repeats;
   }
   return std::nullopt;

@@ -45,4 +45,16 @@ std::uint64_t median_of(std::vector<std::uint64_t> values) {
   return *middle;
 }
 
+Count median_count(std::vector<Count> counts) {
+  constexpr double kHalf = 0.5 + 1e-9;
+  std::ranges::sort(counts);
+  double share_above = 1;
+  for (std::size_t at = 0; at < counts.size(); ++at) {
+    if (counts[at].is_cut_short) continue;
+    share_above -= share_above / static_cast<double>(counts.size() - at);
+    if (share_above <= kHalf) return counts[at];
+  }
+  return counts.empty() ? Count{} : counts.back();
+}
+
 }  // namespace utrace::analysis::why

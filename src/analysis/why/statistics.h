@@ -29,6 +29,15 @@ bool stands_out(Proportion first, Proportion second, std::size_t traits);
 // The lower median, or 0 of nothing.
 std::uint64_t median_of(std::vector<std::uint64_t> values);
 
+struct Count {
+  std::uint64_t value = 0;
+  bool is_cut_short = false;  // so the true one is at least that
+
+  auto operator<=>(const Count&) const = default;
+};
+// By Kaplan and Meier's estimate. Where too many were cut short to tell, it is the largest.
+Count median_count(std::vector<Count> counts);
+
 // Finds the key with the most weight.
 template <class Key>
 class Vote {

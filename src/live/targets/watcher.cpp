@@ -370,6 +370,19 @@ std::uint64_t Watcher::due_ns() const {
   return next_look_ns_ + (next_look_ns_ == 0 ? 0 : kLookGapNs / 10);
 }
 
+void Watcher::review_at_end() {
+  if (searches_) search();
+  const auto is_late = [](const auto& entry) {
+    return !entry.second.plan && entry.second.misses_first_calls;
+  };
+  if (waiting_.empty() && maybe_starting_.empty() &&
+      std::ranges::none_of(parts_.tracker.targets(), is_late))
+    return;
+  parts_.notes.add(
+      "a process had no probes yet when the trace ended, so all counts are marked sampled");
+  parts_.attachments.mark_all_sampled();
+}
+
 bool Watcher::finish() {
   programs_.abandon_all();
   programs_.finish_removals();

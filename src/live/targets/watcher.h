@@ -49,6 +49,8 @@ class Watcher {
   void tend();
   std::uint64_t due_ns() const;
 
+  // At the end of the trace, for the processes that have run and never got their probes.
+  void review_at_end();
   // Call it once every link is closing, and again until it gives true.
   bool finish();
 

@@ -106,6 +106,13 @@ TEST(WhyStatistics, FishersTestGivesTheExactChance) {
   EXPECT_FALSE(stands_out({3, 3}, {0, 100}, 1000));
 }
 
+TEST(WhyStatistics, CountsThatWereCutShortDoNotPullTheMedianDown) {
+  EXPECT_EQ(median_count({{4}, {1}, {3}, {2}}), Count{2});
+  EXPECT_EQ(median_count({{25, true}, {30, true}, {80, true}, {330}, {340}, {350}}), Count{340});
+  EXPECT_EQ(median_count({{10}, {25, true}, {90, true}}), (Count{90, true}));
+  EXPECT_EQ(median_count({}), Count{});
+}
+
 TEST(Why, RareWorkOutranksTheFunctionThatTakesMostOfAllTime) {
   MadeUpService service;
   service.serve(3000, [&](int call) {

@@ -36,6 +36,16 @@ class Deployment final : public WatchHost {
     }
   }
 
+  void read_mail() {
+    while (const auto message = control.mailbox.take_due(~std::uint64_t{0} - 1)) {
+      const auto* event = std::get_if<trace::Event>(&message->second);
+      if (const auto* function = std::get_if<trace::FunctionInfo>(event))
+        function_ids.insert(function->id);
+      if (const auto* coverage = std::get_if<trace::Coverage>(event))
+        is_marked |= coverage->state == trace::Coverage::State::paused;
+    }
+  }
+
   // The path now leads to a new file, and the old one is deleted.
   void install() { builds.emplace_back(builds.size() + 1, kFunctionsOfBuild); }
 
@@ -144,16 +154,6 @@ class Deployment final : public WatchHost {
     return pid;
   }
 
-  void read_mail() {
-    while (const auto message = control.mailbox.take_due(~std::uint64_t{0} - 1)) {
-      const auto* event = std::get_if<trace::Event>(&message->second);
-      if (const auto* function = std::get_if<trace::FunctionInfo>(event))
-        function_ids.insert(function->id);
-      if (const auto* coverage = std::get_if<trace::Coverage>(event))
-        is_marked |= coverage->state == trace::Coverage::State::paused;
-    }
-  }
-
   std::map<process::FileKey, shared_program> published_;
   std::multiset<process::FileKey> leases_;
   bool writer_waits_ = false;
@@ -247,6 +247,26 @@ TEST(Watcher, MarksTheCountsOfAProcessThatWasNotHeld) {
   world.run_for(kSecond);
   EXPECT_TRUE(world.has_probes(pid));
   EXPECT_TRUE(world.is_marked);
+}
+
+TEST(Watcher, MarksTheCountsWhereTheTraceEndsBeforeARunningProcessHasItsProbes) {
+  const auto is_marked_after = [](const auto& start) {
+    Deployment world;
+    world.begin();
+    world.start(true);
+    world.run_for(kMillisecond);
+    start(world);
+    world.watcher.review_at_end();
+    world.read_mail();
+    return world.is_marked;
+  };
+  EXPECT_FALSE(is_marked_after([](Deployment& world) { world.start(); }));
+  EXPECT_TRUE(is_marked_after(
+      [](Deployment& world) { world.watcher.on_unheld_start(world.start_unseen(), 0); }));
+  EXPECT_TRUE(is_marked_after([](Deployment& world) {
+    world.start_unseen();
+    world.watcher.search_again(false);
+  }));
 }
 
 TEST(Watcher, MarksTheCountsWhereAProcessEndedBeforeItWasLookedAt) {
