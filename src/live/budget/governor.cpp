@@ -41,6 +41,8 @@ constexpr double kFullnessToAttachWhenBusy = 0.25;
 constexpr double kFullnessToBurst = 0.6;
 constexpr std::uint64_t kLongestStallNs = 200 * kMillisecond;
 constexpr std::uint64_t kLongestAttachNs = 15 * kSecond;
+// With most functions in by then, a little more time spares the rest a mark.
+constexpr std::uint64_t kLongestNearlyDoneAttachNs = 25 * kSecond;
 // A hot probe that is to come out can stay until each of these threads has had its turn: see
 // bpf/switching.h. That is too long for a burst.
 constexpr double kRivalsOfCrowd = 16;
@@ -458,9 +460,11 @@ void Governor::plan_next_step() {
 }
 
 bool Governor::has_settled() const {
-  if (first_pause_ns_ && parts_.host.now_ns() > *first_pause_ns_ + kLongestAttachNs) return true;
-  return parts_.attachments.count_of(FunctionState::waiting) == 0 &&
-         parts_.attachments.count_of(FunctionState::withheld) == 0;
+  const std::size_t left = parts_.attachments.count_of(FunctionState::waiting) +
+                           parts_.attachments.count_of(FunctionState::withheld);
+  const bool is_nearly_done = left < parts_.attachments.table().functions().size() / 2;
+  const std::uint64_t longest_ns = is_nearly_done ? kLongestNearlyDoneAttachNs : kLongestAttachNs;
+  return left == 0 || (first_pause_ns_ && parts_.host.now_ns() > *first_pause_ns_ + longest_ns);
 }
 
 Result<> Governor::step() {

@@ -216,6 +216,16 @@ TEST_F(BudgetTest, WaitsInProbesAreShownOnce) {
   EXPECT_NEAR(control.gauges.probe_cost_ns, lost_since_begin_ns + 3 * kMillisecond, kMillisecond);
 }
 
+TEST_F(BudgetTest, AStartOfAProgramCostsSomethingThatNoFunctionIsPausedFor) {
+  serve(4, {[](std::uint64_t) { return std::vector{kIdle}; }});
+  for (int start = 0; start < 1000; ++start) {
+    control.children.count_program_start();
+    trace_for(kMillisecond / 2);
+  }
+  EXPECT_GT(control.gauges.probe_cost_ns, 9000U * kFakeCosts.planting_ns);
+  EXPECT_THAT(sampled, IsEmpty());
+}
+
 TEST_F(BudgetTest, SwitchingCostsMoreWhereForksWaitForIt) {
   serve(100, {[](std::uint64_t) { return std::vector{kIdle}; }});
   const auto cost_of_switching = [&](FunctionState state) {
