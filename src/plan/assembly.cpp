@@ -266,6 +266,7 @@ void FilePlanner::Assembly::add_hooks() {
 }
 
 FilePlan FilePlanner::Assembly::finish() {
+  plan_.functions.reserve(planner_.subjects_.size());
   const std::vector<Subject>& subjects = planner_.subjects_;
   plan_.file = planner_.file_;
   plan_.functions.reserve(subjects.size());

@@ -54,6 +54,14 @@ def set_own_nice(nice: int) -> None:
         os.setpriority(os.PRIO_PROCESS, thread.native_id or 0, nice)
 
 
+def longest_of_untraced_start(case: Case, seconds: float) -> float:
+    """A load's first requests are its slowest, traced or not."""
+    with case.service() as load:
+        load.begin()
+        time.sleep(seconds + 0.1)
+    return max(second.longest_ms for second in load.seconds)
+
+
 def run_case(case: Case, seconds: float) -> Run:
     """The traced seconds count from the command until utrace has exited."""
     with ExitStack() as services:
@@ -80,6 +88,7 @@ def run_case(case: Case, seconds: float) -> Run:
     plain = [second for second in judged.seconds if second not in traced and second.end < end + 4]
     live = [second for second in traced if before[1] < second.end - 0.5 < after[1]]
     usual = statistics.median(second.work for second in plain)
+    longest_at_start = longest_of_untraced_start(case, seconds) if case.begins_late else 0
     summary = lines[-1]
     # As the budget counts it: the CPU time, or the elapsed time where that is more.
     budget_time = max(now - then for now, then in zip(after, before))
@@ -89,7 +98,7 @@ def run_case(case: Case, seconds: float) -> Run:
         statistics.median(second.work for second in traced) / usual,
         max(second.longest_ms for second in traced),
         min(second.work for second in plain) / usual,
-        max(second.longest_ms for second in plain),
+        max(longest_at_start, *(second.longest_ms for second in plain)),
         1 - statistics.mean(second.work for second in live) / usual,
         summary["probe_cost_ns"] / 1e9 / budget_time,
         summary["lost_events"] / max(2 * summary["calls"], 1),

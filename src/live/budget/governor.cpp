@@ -22,8 +22,6 @@ constexpr std::size_t kLeastSitesOfBriefSwitch = 48;
 constexpr std::size_t kMostSitesOfBriefSwitch = 192;
 constexpr std::size_t kSitesOfTurn = 128;
 constexpr std::size_t kLeastSitesOfWarmTurn = 16;
-// A function that is inlined in thousands of places would take too long over that.
-constexpr std::size_t kMostSitesOfBusyBurst = 768;
 constexpr double kIdleShare = 0.05;
 constexpr std::size_t kTurnsAtOnceWhenIdle = 4;
 constexpr std::uint64_t kLongestTrialNs = 2 * kMillisecond;
@@ -405,7 +403,9 @@ void Governor::start_burst() {
         function->second->state != FunctionState::sampled)
       return std::nullopt;
     const std::size_t count = sites.contains(id) ? sites.at(id) : 0;
-    const bool fits = count * ledgers_.busy_share() <= kMostSitesOfBusyBurst * processes;
+    // A function that is inlined in hundreds of places would take too long to go in and come out.
+    const std::size_t most = std::max(kMostSitesOfBriefSwitch, 2 * sites_of_brief_switch());
+    const bool fits = count * ledgers_.busy_share() <= most * processes;
     return fits ? count : 0;
   };
   std::vector<FunctionId> functions =

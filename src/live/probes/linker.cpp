@@ -12,7 +12,7 @@ namespace {
 constexpr std::size_t kLeastSmallLink = 32;
 constexpr std::size_t kSmallLinksOfLargeSet = 256;
 // A hot site stays until its whole link has gone in and come out.
-constexpr std::size_t kLargestQuickLink = 192;
+constexpr std::size_t kLargestQuickLink = 128;
 constexpr std::size_t kMostSmallLinks = 1024;
 constexpr std::size_t kLeastLargeLink = 4096;
 constexpr std::size_t kLargeLinksOfLargeSet = 12;
