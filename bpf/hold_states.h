@@ -3,6 +3,9 @@
 #ifndef UTRACE_HOLD_STATES_H
 #define UTRACE_HOLD_STATES_H
 
+/* For the wait at a start. A tracepoint cannot sleep, and on most kernels it keeps its CPU. */
+#define START_LIMIT_NS 10000000ull
+
 enum hold_state {
   HELD_AT_HOOK = 1,
   HELD_AT_START,

@@ -5,8 +5,6 @@
 
 #include "hooks.h"
 
-/* A tracepoint cannot sleep, and on most kernels it keeps its CPU. */
-#define START_LIMIT_NS 10000000ull
 /* The environment is searched in so many runs of so many variables. */
 #define VARIABLE_RUNS 128
 #define VARIABLES_OF_RUN 64

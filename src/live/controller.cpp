@@ -295,15 +295,20 @@ bool Controller::on_alert(const record_header& alert) {
   return false;
 }
 
+bool Controller::handle_alerts() {
+  kernel::RecordList alerts;
+  alerts_->drain(alerts);
+  bool brakes = false;
+  for (const Bytes alert : alerts) brakes |= on_alert(*read_at<record_header>(alert, 0));
+  return brakes;
+}
+
 // The order matters. A process's last forks are in the ring before it has ended, and a fork's alert
 // is there before its child is held.
 bool Controller::handle_events() {
   const std::vector<Pid> exited = host_->exited();
   const std::vector<HoldKeeper::Event> holds = host_->holds()->events().take();
-  kernel::RecordList alerts;
-  alerts_->drain(alerts);
-  bool brakes = false;
-  for (const Bytes alert : alerts) brakes |= on_alert(*read_at<record_header>(alert, 0));
+  bool brakes = handle_alerts();
   for (const HoldKeeper::Event& event : holds) {
     std::visit(Overloaded{[&](const Hold& hold) { on_hold(hold); },
                           [&](const Reaped& reaped) { on_reaped(reaped); }},
@@ -418,11 +423,12 @@ void Controller::stop() {
   if (std::exchange(stopped_, true) || !governor_) return;
   const bool had_begun = attachments_->has_begun();
   atomically(shared_.programs.shared().enabled) = 0;
+  const std::uint64_t end_ns = host_->now_ns();
   governor_->measure();
   if (had_begun) tracker_->review_at_end();
   if (had_begun && watcher_) {
+    handle_alerts();
     review_skipped_runs();
-    watcher_->review_at_end();
   }
   const bool found_nothing = attachments_->table().functions().empty();
   // No hook holds a thread any more, so where code may come or move, the probes cannot linger.
@@ -436,11 +442,15 @@ void Controller::stop() {
         "the target is busy, so the probes take about {} s to come out within the overhead budget",
         (detach_ns + kSecond / 2) / kSecond));
   }
+  std::vector<Hold> unhandled;
   for (const HoldKeeper::Event& event : host_->stop_holding()) {
-    if (const auto* reaped = std::get_if<Reaped>(&event)) on_reaped(*reaped);
+    std::visit(Overloaded{[&](const Hold& hold) { unhandled.push_back(hold); },
+                          [&](const Reaped& reaped) { on_reaped(reaped); }},
+               event);
   }
   if (callees_done_) std::exchange(callees_done_, nullptr)(fail("the trace has ended"));
   if (!had_begun) return;
+  if (watcher_) watcher_->review_at_end(end_ns, unhandled);
   review_stated_types();
   if (found_nothing && !shared_.options.kernel_events.stands_alone) {
     notes_.add(watcher_ && attachments_->table().modules().empty()

@@ -78,6 +78,7 @@ class Controller {
   void review_stated_types();
   void review_skipped_runs();
   bool handle_events();
+  bool handle_alerts();
   bool on_alert(const record_header& alert);
   void on_hold(const Hold& hold);
   void on_reaped(const Reaped& reaped);

@@ -1,11 +1,25 @@
 #include "process/own_threads.h"
 
+#include <fcntl.h>
+
+#include <algorithm>
 #include <system_error>
+
+#include "base/handle.h"
 
 namespace utrace::process {
 namespace {
 // The BPF programs, their maps and links, and the files of one small target take about 50.
 constexpr rlim_t kLeastOpenFiles = 64;
+
+// The kernel doubles the table of descriptors when it is full. With several threads that takes an
+// RCU grace period, which is long enough for a held process to give up or a brake to come late.
+void reserve_descriptors(rlim_t most) {
+  constexpr rlim_t kReserved = 16384;
+  const Fd any(open("/", O_PATH | O_CLOEXEC));
+  const Fd last(fcntl(any.get(), F_DUPFD_CLOEXEC, static_cast<int>(std::min(most, kReserved) - 1)));
+}
+
 }  // namespace
 
 Result<std::thread> start_thread(std::function<void()> work) {
@@ -33,6 +47,7 @@ Result<Allowances> raise_allowances() {
   }
   const rlimit raised{most, most};
   setrlimit(RLIMIT_NOFILE, &raised);
+  reserve_descriptors(most);
   if (given.nice == 0) setpriority(PRIO_PROCESS, 0, PRIO_MIN);
   return given;
 }

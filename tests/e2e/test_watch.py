@@ -101,6 +101,32 @@ def test_start_is_caught_though_its_cpu_is_taken_away_for_longer_than_the_hold(a
         assert exact_count(tracer.stop()) == 3
 
 
+def test_start_that_is_not_handled_before_the_end_is_marked(app):
+    install(app, 0)
+    job(1)
+    with tracing(*EXACT, "--exe", app) as tracer:
+        run(app, 3)
+        for thread in map(int, os.listdir(f"/proc/{tracer.process.pid}/task")):
+            if os.sched_getscheduler(thread) == os.SCHED_FIFO:
+                os.sched_setscheduler(thread, os.SCHED_IDLE, os.sched_param(0))
+        # On the one CPU, utrace does not run again until it has been told to end.
+        os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(3))
+        try:
+            install(app, 1)
+            os.waitpid(os.posix_spawn(app, [app, "3"], {}), 0)
+            tracer.process.send_signal(signal.SIGINT)
+        finally:
+            os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
+        rows = tracer.wait().of_type("function", "work")
+    assert sum(row["count"] for row in rows) == 6 or all(row["sampled"] for row in rows)
+
+
+def test_table_of_descriptors_need_not_grow_while_a_process_waits(app):
+    with tracing(*PROFILE, "--exe", app) as tracer:
+        status = Path(f"/proc/{tracer.process.pid}/status").read_text()
+    assert int(status.split("FDSize:")[1].split()[0]) >= 1024
+
+
 def test_a_call_that_longjmp_leaves_is_not_timed_up_to_the_next_one(app):
     shutil.copy(build("core/leaper.c", "gcc -O2 -g"), app)
     with started(app) as process:

@@ -137,7 +137,7 @@ def postgresql() -> Iterator[Load]:
                 query = f"select pid from pg_stat_activity where application_name = '{name}'"
                 return int(output_of(tools / "psql", "-Atc", query, *place))
 
-            lookup = "\\set n random(1, 99999)\nselect abalance from pgbench_accounts where aid=:n;\n"
+            lookup = "\\set n random(1, 99999)\nselect * from pgbench_accounts where aid = :n;\n"
             Path("spell").write_text(lookup * 100 + "\\sleep 25 ms")
             with started(*select("load", "-S")), started(*select("twin", "-fspell")) as twin_client:
                 time.sleep(0.5)

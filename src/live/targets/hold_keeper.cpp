@@ -24,8 +24,7 @@ constexpr std::uint64_t kIdlePollNs = 100 * kMillisecond;
 // When this thread ends, the kernel lets go of one that is stuck in a system call.
 constexpr std::uint64_t kLongestEndingNs = 200 * kMillisecond;
 
-// Twice as long as a process waits at its start.
-constexpr std::uint64_t kLatestSeizeNs = 20 * kMillisecond;
+constexpr std::uint64_t kLatestSeizeNs = 2 * START_LIMIT_NS;
 
 // Its first instruction faults a page of a file in. So does a probe, which makes this say false.
 bool is_yet_to_run(Pid pid) {

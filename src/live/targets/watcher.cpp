@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/units.h"
+#include "hold_states.h"
 
 namespace utrace::live {
 namespace {
@@ -370,13 +371,22 @@ std::uint64_t Watcher::due_ns() const {
   return next_look_ns_ + (next_look_ns_ == 0 ? 0 : kLookGapNs / 10);
 }
 
-void Watcher::review_at_end() {
+void Watcher::review_at_end(std::uint64_t end_ns, std::span<const Hold> unhandled) {
+  const auto has_run_unseen = [&](const Hold& hold) {
+    if (hold.kind != Hold::Kind::started || !hold.is_late ||
+        end_ns < hold.since_ns + START_LIMIT_NS ||
+        programs_.find(hold.arguments[START_PROGRAM]) != nullptr)
+      return false;
+    const process::Verdict verdict = parts_.watch_host.judge(hold.thread.pid);
+    return verdict.is_chosen() || verdict.kind == Kind::gone;
+  };
   if (searches_) search();
   const auto is_late = [](const auto& entry) {
     return !entry.second.plan && entry.second.misses_first_calls;
   };
   if (waiting_.empty() && maybe_starting_.empty() &&
-      std::ranges::none_of(parts_.tracker.targets(), is_late))
+      std::ranges::none_of(parts_.tracker.targets(), is_late) &&
+      std::ranges::none_of(unhandled, has_run_unseen))
     return;
   parts_.notes.add(
       "a process had no probes yet when the trace ended, so all counts are marked sampled");

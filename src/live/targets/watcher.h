@@ -49,8 +49,9 @@ class Watcher {
   void tend();
   std::uint64_t due_ns() const;
 
-  // At the end of the trace, for the processes that have run and never got their probes.
-  void review_at_end();
+  // For the processes that have run and never got their probes. `unhandled` are the holds that
+  // were still on their way when the trace ended.
+  void review_at_end(std::uint64_t end_ns, std::span<const Hold> unhandled);
   // Call it once every link is closing, and again until it gives true.
   bool finish();
 
