@@ -105,6 +105,12 @@ def run_case(case: Case, seconds: float) -> Run:
     )
 
 
+def shows_its_cost(run: Run) -> bool:
+    """Within a factor of 1.5, or within the two points that the loss can be measured to."""
+    low, high = sorted((run.overhead, run.shown))
+    return high <= max(1.5 * low, low + 0.02)
+
+
 def measure(case: Case, runs: int) -> Row:
     """Each figure is the median of the runs, as a shared machine's own speed changes by a tenth."""
     figures = [astuple(run_case(case, 4)) for _ in range(runs)]
@@ -119,6 +125,7 @@ def measure(case: Case, runs: int) -> Row:
         run.worst >= case.least_kept
         and run.longest_ms <= run.own_longest_ms + 15
         and run.lost_events < 0.01
+        and (case.bystander is not None or shows_its_cost(run))
     )
     target = f"{case.least_kept}, 15 ms more"
     return Row(case.name, result, f"untraced: {peer}", f"{run.worst:.2f}", target, met)
