@@ -41,12 +41,19 @@ class Run:
     overhead: float  # while the trace is live
     shown: float
     lost_events: float
+    stolen: float  # the share of the machine's CPU time that its host kept from it
 
 
 def times_of(pid: int) -> tuple[float, float]:
     """The CPU time of the process and its children, and the clock, in seconds."""
     fields = Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()
     return sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK"), time.time()
+
+
+def stolen_seconds() -> float:
+    """For each CPU, since the machine was started."""
+    ticks = int(Path("/proc/stat").read_text().split()[8])
+    return ticks / os.sysconf("SC_CLK_TCK") / (os.cpu_count() or 1)
 
 
 def set_own_nice(nice: int) -> None:
@@ -75,14 +82,14 @@ def run_case(case: Case, seconds: float) -> Run:
         if not case.begins_late:
             load.begin()
             time.sleep(2.1)
-        start = time.time()
+        start, stolen_before = time.time(), stolen_seconds()
         with tracers.utrace(load.pid, *case.options) as lines:
             before = times_of(load.pid)
             if case.begins_late:
                 load.begin()
             time.sleep(seconds + 0.1)
             after = times_of(load.pid)
-        end = time.time()
+        end, stolen_after = time.time(), stolen_seconds()
         time.sleep(4)
     traced = [second for second in judged.seconds if start < second.end < end + 1]
     plain = [second for second in judged.seconds if second not in traced and second.end < end + 4]
@@ -102,6 +109,7 @@ def run_case(case: Case, seconds: float) -> Run:
         1 - statistics.mean(second.work for second in live) / usual,
         summary["probe_cost_ns"] / 1e9 / budget_time,
         summary["lost_events"] / max(2 * summary["calls"], 1),
+        (stolen_after - stolen_before) / (end - start),
     )
 
 
@@ -121,6 +129,8 @@ def measure(case: Case, runs: int) -> Row:
         + (f"; {run.lost_events:.1%} of the events lost" if run.lost_events else "")
     )
     peer = f"{run.usual:,.0f}/s, {run.own_worst:.0%}, {run.own_longest_ms:.0f} ms"
+    if run.stolen >= 0.01:
+        peer += f"; the host took {run.stolen:.0%} during the trace"
     met = (
         run.worst >= case.least_kept
         and run.longest_ms <= run.own_longest_ms + 15

@@ -6,8 +6,9 @@
 
 namespace utrace::live {
 
-// Parts of the limit. What is left over covers utrace's own work and the estimate's error.
-inline constexpr double kSpendingPart = 0.7;
+// Parts of the limit. What is left over covers the estimate's error: PostgreSQL has lost up to 1.5
+// times what was charged.
+inline constexpr double kSpendingPart = 0.6;
 // Of that, the functions that are always on may take this much before any is paused,
 inline constexpr double kSteadyPart = 0.5;
 // and this much afterwards, so that pausing does not flap. Bursts get what is left.

@@ -311,7 +311,7 @@ std::vector<Work> call_every_tenth(std::size_t functions) {
 TEST_F(BudgetTest, TrialsFindTheHotAmongThousandsOfFunctionsAndNoColdOneIsSampled) {
   const std::uint64_t start_ns = machine.time_ns;
   serve(4000, {[](std::uint64_t) { return call_every_tenth(4000); }});
-  EXPECT_LT(begin_ns - start_ns, 3 * kSecond);
+  EXPECT_LT(begin_ns - start_ns, 3500 * kMillisecond);
   trace_for(kMillisecond);
   expect_promise_kept();
   EXPECT_GT(sampled.size(), 390U);
