@@ -48,6 +48,10 @@ constexpr double kRivalsOfCrowd = 16;
 constexpr std::size_t kMostTargetsOfCrowd = 64;
 // More could wait for each other although a CPU is idle, as they may be confined to others.
 constexpr double kFewThreads = 4;
+// A fork copies the page tables of code with breakpoints, and an exec their pages. In profiles of a
+// small program, each took as long as planting about so many.
+constexpr std::uint64_t kPlantingsOfFork = 4;
+constexpr std::uint64_t kPlantingsOfStart = 6;
 constexpr double kSlowedShare = 0.3;
 constexpr unsigned kCreditsOfPatience = 4;
 
@@ -105,11 +109,14 @@ void Governor::measure() {
       attachments.take_switched_sites() * parts_.kernel.site_switch_ns();
   const std::uint64_t waits_ns = atomically(parts_.kernel.shared().switch_waits_ns).exchange(0) +
                                  (parts_.children.forks_all_the_time() ? switching_ns : 0);
+  const Children::Births births = parts_.children.take_births();
   const Ledgers::Costs costs{
-      meter_.read(parts_.children.take_program_starts()),
+      meter_.read(births.program_starts),
       parts_.events != nullptr ? parts_.events->take_cost_ns() : 0,
       switching_ns,
       waits_ns,
+      (births.forks * kPlantingsOfFork + births.program_starts * kPlantingsOfStart) *
+          attachments.table().costs().planting_ns,
       attachments.file_wide() == nullptr,
       runs_ahead_ || bursts_.due_ns() || attachments.count_of(FunctionState::waiting) > 0};
   const Ledgers::Period period = ledgers_.book(costs);

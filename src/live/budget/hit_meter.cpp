@@ -8,9 +8,6 @@ namespace utrace::live {
 namespace {
 
 constexpr std::size_t kSitesOfRun = 64;
-// The kernel copies pages with breakpoints at the exec, and their page tables at the fork before
-// it. In a profile of a small program's starts, that took as long as planting about so many.
-constexpr std::uint64_t kPlantingsOfStart = 10;
 
 }  // namespace
 
@@ -56,7 +53,6 @@ HitMeter::Reading HitMeter::read(std::uint64_t program_starts) {
     }
   }
   const std::uint64_t planting_ns = program_starts * attachments_.table().costs().planting_ns;
-  reading.starts_ns = kPlantingsOfStart * planting_ns;
   for (const SiteId site :
        program_starts > 0 ? attachments_.file_wide_sites() : std::vector<SiteId>()) {
     charge(site, planting_ns);

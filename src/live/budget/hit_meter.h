@@ -19,7 +19,6 @@ class HitMeter {
     std::uint64_t all_ns = 0;
     std::uint64_t steady_ns = 0;
     std::uint64_t planting_ns = 0;  // a part of both
-    std::uint64_t starts_ns = 0;    // of neither: what those cost with any number of sites
   };
   Reading read(std::uint64_t program_starts);
   void clear_tally() { steady_.clear(); }

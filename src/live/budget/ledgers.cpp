@@ -73,10 +73,10 @@ Ledgers::Period Ledgers::book(const Costs& costs) {
   for (const auto& [pid, target] : targets) book_one(pid, target.account, costs, all);
   for (const AccountId account : tracker_.shared_accounts()) book_one(0, account, costs, all);
   all.held_ns = tracker_.held_ns() - std::exchange(held_ns_, tracker_.held_ns());
-  all.cost_ns = costs.hits.all_ns + costs.hits.starts_ns + costs.kernel_events_ns +
-                all.switching_ns + all.held_ns;
-  const OwnWork::Cost own = own_work_.book(
-      {all.wall_ns, busy_share() * parallelism(), all.cost_ns == 0 && !costs.has_sites_to_switch});
+  all.cost_ns = costs.hits.all_ns + costs.kernel_events_ns + all.switching_ns + all.held_ns;
+  const bool is_quiet = all.cost_ns == 0 && costs.births_ns == 0 && !costs.has_sites_to_switch;
+  const OwnWork::Cost own =
+      own_work_.book({all.wall_ns, busy_share() * parallelism(), is_quiet, costs.births_ns});
   all.own_work_ns = own.lost_ns;
   all.time_ns = all_.allowance.spend(all.wall_ns, all.cpu_ns, all.cost_ns + own.charged_ns);
   all_.window.time_ns += all.time_ns;

@@ -22,6 +22,7 @@ class Ledgers {
     std::uint64_t kernel_events_ns = 0;
     std::uint64_t switching_ns = 0;     // for each CPU of a target's, as sites went in or out
     std::uint64_t switch_waits_ns = 0;  // of threads in probes, and of forks
+    std::uint64_t births_ns = 0;        // what forks and execs cost with any number of sites
     // Whether children that trap without running a program may have had breakpoints meanwhile.
     bool children_are_unseen = false;
     bool has_sites_to_switch = false;

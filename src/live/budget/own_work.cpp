@@ -44,7 +44,7 @@ OwnWork::Cost OwnWork::book(const Period& period) {
   const double targets_share =
       std::max(period.busy_cpus, std::min(1.0, kCpusWaitedFor * period.busy_cpus)) /
       host_.cpu_count();
-  const double lost_ns = used_ns * taken_share() * targets_share;
+  const double lost_ns = used_ns * taken_share() * targets_share + period.fixed_ns;
 
   const double rate = limit_ * kSpendingPart * kMostOfEarnings * std::max(period.busy_cpus, 1.0);
   uncharged_ns_ = std::min(uncharged_ns_ + lost_ns, kLongestBacklogNs * rate);

@@ -15,6 +15,8 @@ class OwnWork {
     std::uint64_t wall_ns = 0;
     double busy_cpus = 0;   // the targets'
     bool is_quiet = false;  // so it is not worth a look at the machine
+    // Other costs that no pause would end. Charged in full, they could keep all functions off.
+    std::uint64_t fixed_ns = 0;
   };
   struct Cost {
     std::uint64_t lost_ns = 0;

@@ -24,6 +24,7 @@ void Children::on_fork(trace::ThreadId parent, Pid child, std::uint64_t time_ns)
   recent_forks_ns_.push_back(time_ns);
   if (recent_forks_ns_.size() > kForksOfBusySecond) recent_forks_ns_.pop_front();
   ++forks_in_one_program_;
+  count_fork();
   if (settings_.follow && host_.is_escorted(parent, child)) return;
   if (settings_.follow && escorts_) return adopt({child, parent.pid, time_ns});
   if (young_.size() == MAX_TARGETS)
@@ -45,10 +46,7 @@ void Children::adopt(const Child& child) {
 
 void Children::on_exec(Pid pid, std::uint64_t time_ns, bool same_program) {
   if (!same_program) forks_in_one_program_ = 0;
-  if (file_wide_ && same_program) {
-    ++program_starts_;
-    return;
-  }
+  if (file_wide_ && same_program) return count_program_start();
   if (tracker_.targets().contains(pid)) return tracker_.on_exec(pid, time_ns);
   if (!file_wide_) return;
   notes_.add(

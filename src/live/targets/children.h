@@ -45,10 +45,15 @@ class Children {
   // Whether it will do to hear of these some milliseconds late.
   bool forks_can_wait() const { return is_forking() && !(settings_.follow && escorts_); }
   bool execs_can_wait() const { return is_forking() && file_wide_; }
-  // How often a program with file-wide links was started since the last call. The kernel plants
-  // each of its breakpoints anew.
-  void count_program_start() { ++program_starts_; }
-  std::uint64_t take_program_starts() { return std::exchange(program_starts_, 0); }
+
+  struct Births {
+    std::uint64_t forks = 0;
+    // Of a program with file-wide links. The kernel plants each of its breakpoints anew.
+    std::uint64_t program_starts = 0;
+  };
+  void count_fork() { ++births_.forks; }
+  void count_program_start() { ++births_.program_starts; }
+  Births take_births() { return std::exchange(births_, {}); }
 
   // Call it at `due_ns`, by the host's clock.
   void tend();
@@ -80,7 +85,7 @@ class Children {
   std::size_t forks_in_one_program_ = 0;  // since a child last ran another
   std::uint64_t next_sweep_ns_ = 0;
   std::uint64_t next_file_wide_ns_ = 0;
-  std::uint64_t program_starts_ = 0;
+  Births births_;
 };
 
 }  // namespace utrace::live

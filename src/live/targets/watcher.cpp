@@ -103,6 +103,7 @@ void Watcher::on_joined(Pid pid, AccountId account, bool by_exec) {
     parts_.children.count_program_start();
   } else {
     ++recent_forks_;
+    parts_.children.count_fork();
   }
   young_[pid] = {account, program->used_ns};
 }

@@ -216,14 +216,27 @@ TEST_F(BudgetTest, WaitsInProbesAreShownOnce) {
   EXPECT_NEAR(control.gauges.probe_cost_ns, lost_since_begin_ns + 3 * kMillisecond, kMillisecond);
 }
 
-TEST_F(BudgetTest, AStartOfAProgramCostsSomethingThatNoFunctionIsPausedFor) {
+TEST_F(BudgetTest, AForkAndAnExecCostSomethingThatNoFunctionIsPausedFor) {
   serve(4, {[](std::uint64_t) { return std::vector{kIdle}; }});
   for (int start = 0; start < 1000; ++start) {
+    control.children.count_fork();
     control.children.count_program_start();
     trace_for(kMillisecond / 2);
   }
   EXPECT_GT(control.gauges.probe_cost_ns, 9000U * kFakeCosts.planting_ns);
   EXPECT_THAT(sampled, IsEmpty());
+}
+
+TEST_F(BudgetTest, BurstsGoOnWhereStartsAloneCostMoreThanTheLimit) {
+  serve(4, {[](std::uint64_t) { return std::vector<Work>{{1, 1000, 100}}; }});
+  bool had_late_burst = false;
+  for (int millisecond = 0; millisecond < 4000; ++millisecond) {
+    for (int start = 0; start < 10; ++start) control.children.count_program_start();
+    trace_for(kMillisecond);
+    had_late_burst |= millisecond > 2000 && state_of(1) == FunctionState::in_burst;
+  }
+  EXPECT_TRUE(had_late_burst);
+  EXPECT_GT(control.gauges.overhead_ppm, 100'000U);
 }
 
 TEST_F(BudgetTest, SwitchingCostsMoreWhereForksWaitForIt) {
@@ -237,6 +250,7 @@ TEST_F(BudgetTest, SwitchingCostsMoreWhereForksWaitForIt) {
   EXPECT_EQ(cost_of_switching(FunctionState::off), 0U);
   for (Pid child = 200; child < 204; ++child)
     control.children.on_fork({100, 100}, child, machine.time_ns);
+  control.governor.measure();  // what the forks themselves cost
   EXPECT_EQ(cost_of_switching(FunctionState::on), 2 * kSiteSwitchNs);
 }
 
