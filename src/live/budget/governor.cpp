@@ -40,7 +40,7 @@ constexpr double kFullnessToBurst = 0.6;
 constexpr std::uint64_t kLongestStallNs = 200 * kMillisecond;
 constexpr std::uint64_t kLongestAttachNs = 15 * kSecond;
 // With most functions in by then, a little more time spares the rest a mark.
-constexpr std::uint64_t kLongestNearlyDoneAttachNs = 25 * kSecond;
+constexpr std::uint64_t kLongestNearlyDoneAttachNs = 30 * kSecond;
 // A hot probe that is to come out can stay until each of these threads has had its turn: see
 // bpf/switching.h. That is too long for a burst.
 constexpr double kRivalsOfCrowd = 16;

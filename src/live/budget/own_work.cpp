@@ -10,8 +10,9 @@ namespace utrace::live {
 namespace {
 
 constexpr double kWeightOfLook = 0.125;
-// A server with one thread also waits when its clients or its database lose their CPU.
-constexpr double kCpusWaitedFor = 2;
+// A server with one thread also waits when its clients or its database lose their CPU. Redis with a
+// local client stops for either, and a thread that only computes for just its own.
+constexpr double kCpusWaitedFor = 1.6;
 constexpr double kMostOfEarnings = 0.75;
 constexpr double kLongestBacklogNs = 500 * kMillisecond;
 constexpr std::uint64_t kIdleLookNs = 200 * kMillisecond;
@@ -41,9 +42,9 @@ OwnWork::Cost OwnWork::book(const Period& period) {
   rivals_per_cpu_ = host_.rivals_per_cpu();
   full_share_ += ((rivals_per_cpu_ >= 1 ? 1 : 0) - full_share_) * kWeightOfLook;
   look_at_idle_time();
-  const double targets_share =
-      std::max(period.busy_cpus, std::min(1.0, kCpusWaitedFor * period.busy_cpus)) /
-      host_.cpu_count();
+  const double needed_cpus =
+      std::max(period.busy_cpus, std::min(kCpusWaitedFor, 2 * period.busy_cpus));
+  const double targets_share = std::min(1.0, needed_cpus / host_.cpu_count());
   const double lost_ns = used_ns * taken_share() * targets_share + period.fixed_ns;
 
   const double rate = limit_ * kSpendingPart * kMostOfEarnings * std::max(period.busy_cpus, 1.0);

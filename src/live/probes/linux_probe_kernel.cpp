@@ -14,7 +14,7 @@ namespace {
 constexpr double kRecentSites = 512;
 // A switch mostly waits for the target's CPU to take an interrupt. A thread that read the clock all
 // the time lost 7 us for each site that took 17, and a server loses some of its caches as well.
-constexpr double kLossOfSwitching = 0.65;
+constexpr double kLossOfSwitching = 0.75;
 
 class LinuxLink final : public KernelLink {
  public:

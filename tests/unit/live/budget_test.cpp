@@ -186,7 +186,7 @@ TEST_F(BudgetTest, ACrowdOfTheTargetsOwnThreadsIsOutrunAndThenGetsBursts) {
 
 TEST_F(BudgetTest, OwnWorkCountsOnlyWhereNoCpuIsIdleAndNeverStopsAllBursts) {
   serve(4, {[](std::uint64_t) { return std::vector<Work>{{1, 2000, 150}}; }});
-  // Of the time, what the probes cost and what is shown, while utrace takes a tenth of the machine.
+  // Of the time, what the probes cost and what is shown, while utrace takes a fifth of a CPU.
   const auto shares_with = [&](double rivals, double idle_cpus) {
     machine.rivals = rivals;
     machine.idle_cpus = idle_cpus;
@@ -204,7 +204,7 @@ TEST_F(BudgetTest, OwnWorkCountsOnlyWhereNoCpuIsIdleAndNeverStopsAllBursts) {
   const auto [lost_beside_pinned, shown_beside_pinned] = shares_with(1, 0.8);
   EXPECT_NEAR(shown_beside_pinned, lost_beside_pinned, 0.02);
   const auto [lost_when_full, shown_when_full] = shares_with(1, 0);
-  EXPECT_NEAR(shown_when_full, lost_when_full + 0.1, 0.02);
+  EXPECT_NEAR(shown_when_full, lost_when_full + 0.16, 0.02);
   EXPECT_THAT(lost_when_full, testing::AllOf(testing::Gt(0.005), testing::Lt(lost_when_idle)));
 }
 
