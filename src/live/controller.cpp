@@ -429,6 +429,7 @@ void Controller::stop() {
   if (had_begun && watcher_) {
     handle_alerts();
     review_skipped_runs();
+    watcher_->review_at_end();
   }
   const bool found_nothing = attachments_->table().functions().empty();
   // No hook holds a thread any more, so where code may come or move, the probes cannot linger.
@@ -442,15 +443,13 @@ void Controller::stop() {
         "the target is busy, so the probes take about {} s to come out within the overhead budget",
         (detach_ns + kSecond / 2) / kSecond));
   }
-  std::vector<Hold> unhandled;
   for (const HoldKeeper::Event& event : host_->stop_holding()) {
-    std::visit(Overloaded{[&](const Hold& hold) { unhandled.push_back(hold); },
-                          [&](const Reaped& reaped) { on_reaped(reaped); }},
-               event);
+    if (const auto* reaped = std::get_if<Reaped>(&event)) on_reaped(*reaped);
+    const auto* hold = std::get_if<Hold>(&event);
+    if (hold != nullptr && had_begun && watcher_) watcher_->review_unhandled(*hold, end_ns);
   }
   if (callees_done_) std::exchange(callees_done_, nullptr)(fail("the trace has ended"));
   if (!had_begun) return;
-  if (watcher_) watcher_->review_at_end(end_ns, unhandled);
   review_stated_types();
   if (found_nothing && !shared_.options.kernel_events.stands_alone) {
     notes_.add(watcher_ && attachments_->table().modules().empty()

@@ -46,6 +46,15 @@ def server(*command, **options):
         yield process
 
 
+@contextlib.contextmanager
+def ahead_of_utrace(flags=0):
+    os.sched_setscheduler(0, os.SCHED_FIFO | flags, os.sched_param(3))
+    try:
+        yield
+    finally:
+        os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
+
+
 def exact_count(result):
     rows = result.of_type("function", "work")
     # A kernel without preemption can let the process take its first steps before utrace runs.
@@ -88,16 +97,13 @@ def test_starts_on_any_cpu_are_counted_in_full_or_marked(tmp_path):
 def test_start_is_caught_though_its_cpu_is_taken_away_for_longer_than_the_hold(app):
     install(app, 0)
     with tracing(*EXACT, "--exe", app) as tracer:
-        os.sched_setscheduler(0, os.SCHED_FIFO | os.SCHED_RESET_ON_FORK, os.sched_param(3))
-        try:
+        with ahead_of_utrace(os.SCHED_RESET_ON_FORK):
             with started(app, 3) as process:
                 time.sleep(0.005)
                 end = time.monotonic() + 0.04
                 while time.monotonic() < end:
                     pass
                 assert process.wait() == 0
-        finally:
-            os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
         assert exact_count(tracer.stop()) == 3
 
 
@@ -110,13 +116,10 @@ def test_start_that_is_not_handled_before_the_end_is_marked(app):
             if os.sched_getscheduler(thread) == os.SCHED_FIFO:
                 os.sched_setscheduler(thread, os.SCHED_IDLE, os.sched_param(0))
         # On the one CPU, utrace does not run again until it has been told to end.
-        os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(3))
-        try:
+        with ahead_of_utrace():
             install(app, 1)
             os.waitpid(os.posix_spawn(app, [app, "3"], {}), 0)
             tracer.process.send_signal(signal.SIGINT)
-        finally:
-            os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
         rows = tracer.wait().of_type("function", "work")
     assert sum(row["count"] for row in rows) == 6 or all(row["sampled"] for row in rows)
 

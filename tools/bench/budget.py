@@ -114,7 +114,7 @@ def run_case(case: Case, seconds: float) -> Run:
 
 
 def shows_its_cost(run: Run) -> bool:
-    """Within a factor of 1.5, or within the two points that the loss can be measured to."""
+    """Within a factor of 1.5, or two points: a small loss cannot be measured any closer."""
     low, high = sorted((run.overhead, run.shown))
     return high <= max(1.5 * low, low + 0.02)
 

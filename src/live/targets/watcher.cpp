@@ -372,26 +372,28 @@ std::uint64_t Watcher::due_ns() const {
   return next_look_ns_ + (next_look_ns_ == 0 ? 0 : kLookGapNs / 10);
 }
 
-void Watcher::review_at_end(std::uint64_t end_ns, std::span<const Hold> unhandled) {
-  const auto has_run_unseen = [&](const Hold& hold) {
-    if (hold.kind != Hold::Kind::started || !hold.is_late ||
-        end_ns < hold.since_ns + START_LIMIT_NS ||
-        programs_.find(hold.arguments[START_PROGRAM]) != nullptr)
-      return false;
-    const process::Verdict verdict = parts_.watch_host.judge(hold.thread.pid);
-    return verdict.is_chosen() || verdict.kind == Kind::gone;
-  };
+void Watcher::note_unprobed_at_end() {
+  parts_.notes.add(
+      "a process had no probes yet when the trace ended, so all counts are marked sampled");
+  parts_.attachments.mark_all_sampled();
+}
+
+void Watcher::review_at_end() {
   if (searches_) search();
   const auto is_late = [](const auto& entry) {
     return !entry.second.plan && entry.second.misses_first_calls;
   };
-  if (waiting_.empty() && maybe_starting_.empty() &&
-      std::ranges::none_of(parts_.tracker.targets(), is_late) &&
-      std::ranges::none_of(unhandled, has_run_unseen))
-    return;
-  parts_.notes.add(
-      "a process had no probes yet when the trace ended, so all counts are marked sampled");
-  parts_.attachments.mark_all_sampled();
+  if (!waiting_.empty() || !maybe_starting_.empty() ||
+      std::ranges::any_of(parts_.tracker.targets(), is_late))
+    note_unprobed_at_end();
+}
+
+void Watcher::review_unhandled(const Hold& hold, std::uint64_t end_ns) {
+  const bool has_run =
+      hold.kind == Hold::Kind::started && hold.is_late && end_ns >= hold.since_ns + START_LIMIT_NS;
+  if (!has_run || programs_.find(hold.arguments[START_PROGRAM]) != nullptr) return;
+  const process::Verdict verdict = parts_.watch_host.judge(hold.thread.pid);
+  if (verdict.is_chosen() || verdict.kind == Kind::gone) note_unprobed_at_end();
 }
 
 bool Watcher::finish() {

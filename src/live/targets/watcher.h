@@ -49,9 +49,10 @@ class Watcher {
   void tend();
   std::uint64_t due_ns() const;
 
-  // For the processes that have run and never got their probes. `unhandled` are the holds that
-  // were still on their way when the trace ended.
-  void review_at_end(std::uint64_t end_ns, std::span<const Hold> unhandled);
+  // At the end of the trace, for the processes that have run and never got their probes.
+  void review_at_end();
+  // The same for a hold that was still on its way then. It changes no target and no link.
+  void review_unhandled(const Hold& hold, std::uint64_t end_ns);
   // Call it once every link is closing, and again until it gives true.
   bool finish();
 
@@ -76,6 +77,7 @@ class Watcher {
   void settle_young();
   void review_programs();
   void review_fork_hook();
+  void note_unprobed_at_end();
 
   Parts parts_;
   Settings settings_;

@@ -256,7 +256,7 @@ TEST(Watcher, MarksTheCountsWhereTheTraceEndsBeforeARunningProcessHasItsProbes) 
     world.start(true);
     world.run_for(kMillisecond);
     start(world);
-    world.watcher.review_at_end(0, {});
+    world.watcher.review_at_end();
     world.read_mail();
     return world.is_marked;
   };
